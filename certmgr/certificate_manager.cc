@@ -10,13 +10,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
-#include "base/callback_thread.h"
-#include "base/directory_lock.h"
-#include "base/ip.h"
-#include "base/try.h"
-#include "base/watched.h"
-#include "certmgr/issued_identity.h"
-#include "kube/session.h"
+#include "base/fs/directory_lock.h"
+#include "base/net/ip.h"
+#include "base/thread/callback_thread.h"
+#include "base/thread/watched.h"
+#include "base/util/try.h"
+#include "certmgr/rotation/load_best.h"
+#include "certmgr/rotation/rotator.h"
+#include "kube/session/session.h"
 #include "mooring/certificate_manager.h"
 
 namespace mooring {
@@ -48,33 +49,35 @@ absl::StatusOr<base::Names> NamesFor(const Options& options) {
   return names;
 }
 
-class FixedIdentity final : public certmgr::IssuedIdentity {
- public:
-  FixedIdentity(kube::Session& session, const Options& options, base::Names names)
-      : IssuedIdentity(session.env(), {.purpose = {options.name, options.signer_name,
-                                                   options.usages, options.lifetime},
-                                       .directory = options.directory,
-                                       .part = "certificate",
-                                       .common_name = options.common_name}) {
-    manager().Pursue(
+// Keeps a certificate with names that never change, through the session's own credential.
+struct FixedNamesKeeper {
+  FixedNamesKeeper(kube::Session& session, const Options& options, base::Names names)
+      : slot(session.env()),
+        rotator(session.env(), slot,
+                {.purpose = {options.name, options.signer_name, options.usages, options.lifetime},
+                 .directory = options.directory,
+                 .part = "certificate"}),
+        loading(certmgr::LoadBestPair(session.env(), rotator, options.common_name)) {
+    rotator.SetGoal(
         {.names = std::move(names),
          .requester = {&session.client(),
                        options.kubeconfig.empty() ? "the service account" : options.kubeconfig}});
   }
-};
 
-bool Usable(const std::optional<CertificateInfo>& certificate) {
-  return certificate && absl::Now() < certificate->not_after;
-}
+  certmgr::CertificateSlot slot;
+  certmgr::Rotator rotator;
+  base::Handle loading;
+};
 
 }  // namespace
 
 struct CertificateManager::State {
   void OnChanged() {
-    const std::optional<CertificateInfo> info = identity->info();
-    const std::optional<CertificateInfo> last = stored.Get();
-    if (!info || info->path.empty() || (last && last->chain_pem == info->chain_pem)) return;
-    stored.Set(info);
+    const std::optional<CertificateInfo> info = keeper->slot.info();
+    if (!info || info->path.empty()) return;
+    stored.Set(keeper->slot.usable() ? info : std::nullopt);
+    if (info->chain_pem == announced_chain) return;
+    announced_chain = info->chain_pem;
     if (on_certificate)
       callbacks->PostLatest("certificate", [this, info] { on_certificate(*info); });
   }
@@ -85,7 +88,8 @@ struct CertificateManager::State {
   std::unique_ptr<kube::Session> session;
   std::unique_ptr<base::CallbackThread> callbacks;
   // These live on the loop.
-  std::unique_ptr<FixedIdentity> identity;
+  std::unique_ptr<FixedNamesKeeper> keeper;
+  std::string announced_chain;
   base::Handle subscription;
 };
 
@@ -98,9 +102,9 @@ absl::StatusOr<std::unique_ptr<CertificateManager>> CertificateManager::Start(Op
   state->on_certificate = options.on_certificate;
   state->callbacks = std::make_unique<base::CallbackThread>(log);
   state->session->Keep([&, raw = state.get()] {
-    raw->identity = std::make_unique<FixedIdentity>(*raw->session, options, std::move(names));
-    raw->subscription = raw->identity->Subscribe([raw] { raw->OnChanged(); });
-    return base::Handle([raw] { raw->identity.reset(); });
+    raw->keeper = std::make_unique<FixedNamesKeeper>(*raw->session, options, std::move(names));
+    raw->subscription = raw->keeper->slot.Subscribe([raw] { raw->OnChanged(); });
+    return base::Handle([raw] { raw->keeper.reset(); });
   });
   return std::unique_ptr<CertificateManager>(new CertificateManager(std::move(state)));
 }
@@ -116,9 +120,8 @@ CertificateManager::~CertificateManager() {
 
 absl::StatusOr<CertificateInfo> CertificateManager::WaitForCertificate(
     absl::Duration timeout) const {
-  if (const std::optional<CertificateInfo> certificate = state_->stored.Await(Usable, timeout);
-      Usable(certificate))
-    return *certificate;
+  const auto is_set = [](const auto& certificate) { return certificate.has_value(); };
+  if (const auto certificate = state_->stored.Await(is_set, timeout)) return *certificate;
   std::string message = "there is no valid certificate yet";
   for (const Wait& wait : Waits())
     absl::StrAppend(&message, "; ", wait.reason, ": ", wait.message, "; remedy: ", wait.remedy);
@@ -126,7 +129,7 @@ absl::StatusOr<CertificateInfo> CertificateManager::WaitForCertificate(
 }
 
 void CertificateManager::Rotate() {
-  state_->session->loop().Run([this] { state_->identity->Rotate().IgnoreError(); });
+  state_->session->loop().Run([this] { state_->keeper->rotator.RotateNow(); });
 }
 
 std::vector<Wait> CertificateManager::Waits() const {

@@ -21,8 +21,8 @@
 #include "absl/strings/substitute.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
-#include "base/files.h"
-#include "certmgr/approver/test_requests.h"
+#include "base/fs/files.h"
+#include "base/pki/testing/test_requests.h"
 #include "e2e/harness/containerd.h"
 #include "e2e/harness/harness.h"
 #include "e2e/harness/node.h"
@@ -34,8 +34,8 @@
 namespace mooring::e2e {
 namespace {
 
-using approver::TestKey;
-using approver::TestRequest;
+using sim::TestKey;
+using sim::TestRequest;
 using Strings = std::vector<std::string>;
 
 constexpr char kTrust[] = "--trust-node-status";
@@ -63,7 +63,7 @@ class Requester {
                  .client_file = ClientFile(user_, {group})}) {}
 
   // Returns its name. `more` overrides fields of the spec.
-  std::string File(TestRequest request, const std::string& more = "") {
+  std::string File(sim::TestRequest request, const std::string& more = "") {
     request.common_name = user_;
     const Reply reply = client_.Send(
         {.method = "POST",
@@ -188,7 +188,7 @@ TEST_F(Approver, DeniesACsrThatFailsOneRuleForGood) {
       {"Organization", node.File({.sans = good, .organizations = {"system:masters"}})},
       {"Usages",
        node.File({.sans = good}, R"(,"usages":["digital signature","server auth","client auth"])")},
-      {"KeyStrength", node.File({.sans = good, .key = TestKey::kRsa1024})},
+      {"KeyStrength", node.File({.sans = good, .key = sim::TestKey::kRsa1024})},
       {"NotCA", node.File({.sans = good, .ca = true})},
       {"AlternativeNames", node.File({.sans = {"10.1.0.1", "*.example.com"}})},
       {"AlternativeNames", node.File({.sans = {"10.1.0.1", "email:a@example.com"}})},

@@ -12,9 +12,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
-#include "base/files.h"
-#include "base/handle.h"
-#include "base/keys.h"
+#include "base/event/handle.h"
+#include "base/fs/files.h"
+#include "base/pki/keys.h"
+#include "base/pki/testing/seeded_keys.h"
 #include "e2e/harness/harness.h"
 #include "e2e/harness/node.h"
 #include "e2e/harness/relay.h"
@@ -136,7 +137,7 @@ void ExpectRefusalOf(const std::string& name,
 
 STORY(UnusableCertificate, ForAnotherKey) {
   ExpectRefusalOf("wrong-key", [](base::CertificateSpec& spec) {
-    spec.public_key = base::KeyFromSeed("other")->public_key();
+    spec.public_key = sim::KeyFromSeed("other")->public_key();
   });
 }
 

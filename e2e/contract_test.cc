@@ -15,16 +15,17 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
+#include "base/fs/testing/sim_disk.h"
+#include "base/pki/testing/seeded_keys.h"
 #include "e2e/harness/harness.h"
 #include "e2e/harness/relay.h"
 #include "e2e/sim/controllers.h"
-#include "e2e/sim/sim_disk.h"
-#include "e2e/sim/sim_network.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "kube/session.h"
-#include "kube/watch_frames.h"
-#include "kube/wire.h"
+#include "kube/session/session.h"
+#include "kube/testing/sim_network.h"
+#include "kube/wire/watch_frames.h"
+#include "kube/wire/wire.h"
 #include "nodestatus/node_patch.h"
 #include "proto/csi_node.pb.h"
 #include "proto/lease.pb.h"
@@ -116,7 +117,7 @@ class Model final : public Server {
   }
   std::string Issue(const base::Names& names, bool expired) override {
     controllers_.lifetime = absl::Hours(expired ? -1 : 1);
-    const auto key = base::KeyFromSeed("contract");
+    const auto key = sim::KeyFromSeed("contract");
     return controllers_.Issue(names, key->public_key()) + key->StoredForm();
   }
 
@@ -237,7 +238,7 @@ TEST_P(Contract, ACsrGetsItsRequesterAndLosesAnyStatus) {
   csr.mutable_spec()->set_signer_name("example.com/signer");
   csr.mutable_spec()->add_usages("client auth");
   csr.mutable_spec()->set_request(
-      Must(base::MakeCertificateRequest({.common_name = "x"}, *base::KeyFromSeed("x"))));
+      Must(base::MakeCertificateRequest({.common_name = "x"}, *sim::KeyFromSeed("x"))));
   csr.mutable_status()->add_conditions()->set_type("Approved");
   const auto stored = Ok<api::Csr>(kube::Create(kube::kCsrs, csr));
   EXPECT_EQ(stored.spec().username(), "system:node:" + name_);

@@ -9,7 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "base/descriptor.h"
+#include "base/util/descriptor.h"
 #include "e2e/harness/node.h"
 #include "e2e/harness/relay.h"
 #include "e2e/harness/story.h"

@@ -15,9 +15,9 @@
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
-#include "base/files.h"
-#include "base/flags.h"
-#include "base/try.h"
+#include "base/config/flags.h"
+#include "base/fs/files.h"
+#include "base/util/try.h"
 #include "tools/cluster/cluster.h"
 #include "tools/cluster/namespace.h"
 

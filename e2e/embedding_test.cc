@@ -13,7 +13,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "base/handle.h"
+#include "base/event/handle.h"
 #include "e2e/harness/node.h"
 #include "e2e/harness/raw_client.h"
 #include "e2e/harness/relay.h"

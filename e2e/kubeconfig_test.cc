@@ -10,8 +10,9 @@
 #include "absl/strings/substitute.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
-#include "base/keys.h"
-#include "certmgr/approver/test_requests.h"
+#include "base/pki/keys.h"
+#include "base/pki/testing/seeded_keys.h"
+#include "base/pki/testing/test_requests.h"
 #include "e2e/harness/harness.h"
 #include "e2e/harness/node.h"
 #include "e2e/harness/story.h"
@@ -74,11 +75,11 @@ std::string PrintCredential(const std::string& status) {
 }
 
 STORY(Kubeconfig, RsaEcdsaAndEd25519KeysInline) {
-  for (const auto& [name, kind] : {std::pair("rsa", approver::TestKey::kRsa2048),
-                                   {"ecdsa", approver::TestKey::kP256},
-                                   {"ed25519", approver::TestKey::kEd25519}}) {
+  for (const auto& [name, kind] : {std::pair("rsa", sim::TestKey::kRsa2048),
+                                   {"ecdsa", sim::TestKey::kP256},
+                                   {"ed25519", sim::TestKey::kEd25519}}) {
     Node node(name);
-    const std::string key = approver::NewKeyPem(kind);
+    const std::string key = sim::NewKeyPem(kind);
     const std::string certificate =
         Must(TheCluster().authority().Sign(Spec(node.user(), *Must(base::LoadKey(key)))));
     JoinAs(node, absl::StrCat("client-certificate-data: ", absl::Base64Escape(certificate),
@@ -88,8 +89,8 @@ STORY(Kubeconfig, RsaEcdsaAndEd25519KeysInline) {
 
 STORY(Kubeconfig, AnIntermediateByRelativePaths) {
   Node node("chained");
-  const auto middle_key = base::KeyFromSeed("middle");
-  const auto key = base::KeyFromSeed("leaf");
+  const auto middle_key = sim::KeyFromSeed("middle");
+  const auto key = sim::KeyFromSeed("leaf");
   const std::string middle = Must(TheCluster().authority().Sign(Spec("middle", *middle_key, true)));
   const std::string leaf = Must(base::SignCertificate(
       Spec(node.user(), *key), *middle_key, &Must(base::ParseCertificates(middle)).front()));

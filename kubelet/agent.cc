@@ -7,23 +7,24 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "base/callback_thread.h"
-#include "base/real_loop.h"
-#include "base/try.h"
-#include "certmgr/identities.h"
+#include "base/event/real_loop.h"
+#include "base/thread/callback_thread.h"
+#include "base/util/try.h"
 #include "kubelet/config/complete.h"
-#include "kubelet/gateway.h"
-#include "kubelet/pod_status.h"
+#include "kubelet/config/node_config.h"
+#include "kubelet/core/gateway.h"
+#include "kubelet/pods/pod_status.h"
 #include "kubelet/running_agent.h"
 #include "kubelet/server/ports.h"
-#include "nodestatus/checks.h"
+#include "nodestatus/config/checks.h"
 
 namespace mooring::kubelet {
 
 class Agent::Impl {
  public:
-  Impl(Options options, Hooks hooks)
+  Impl(Options options, NodeConfig config, Hooks hooks)
       : options_(std::move(options)),
+        config_(std::move(config)),
         hooks_(std::move(hooks)),
         log_(base::NonBlockingSink(hooks_.log ? hooks_.log : base::WriteToStderr),
              options_.verbosity),
@@ -38,7 +39,8 @@ class Agent::Impl {
   absl::Status Start() {
     const std::lock_guard lock(mutex_);
     if (phase_ != Phase::kNew) return absl::FailedPreconditionError("an Agent starts only once");
-    MOORING_ASSIGN(running_, RunningAgent::Open({*loop_, gateway_, options_, hooks_, log_}));
+    MOORING_ASSIGN(running_,
+                   RunningAgent::Open({*loop_, gateway_, options_, config_, hooks_, log_}));
     phase_ = Phase::kRunning;
     loop_->Run([this] {
       Member& member = running_->Begin([this] { StopForDeletedNode(); });
@@ -113,6 +115,7 @@ class Agent::Impl {
   }
 
   const Options options_;
+  const NodeConfig config_;
   const Hooks hooks_;
   const base::Logger log_;
   const std::unique_ptr<base::RealLoop> loop_ = base::RealLoop::Start();
@@ -137,10 +140,12 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Create(Options options, Hooks hook
     }
   }
   MOORING_ASSIGN(options, Complete(std::move(options)));
-  MOORING_TRY(certmgr::CheckFiles(*base::RealFiles(), options));
+  MOORING_ASSIGN(NodeConfig config, ParseNodeConfig(options));
+  MOORING_TRY(certmgr::CheckClientFiles(base::RealFiles(), config.client));
+  if (config.serving) MOORING_TRY(certmgr::CheckServingFiles(*base::RealFiles(), *config.serving));
   MOORING_TRY(Ports::Check(options));
   return std::unique_ptr<Agent>(
-      new Agent(std::make_unique<Impl>(std::move(options), std::move(hooks))));
+      new Agent(std::make_unique<Impl>(std::move(options), std::move(config), std::move(hooks))));
 }
 
 absl::StatusOr<std::unique_ptr<Agent>> Agent::Create(int argc, const char* const* argv,

@@ -6,9 +6,9 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "base/callback_thread.h"
-#include "base/handle.h"
-#include "kubelet/member.h"
+#include "base/event/handle.h"
+#include "base/thread/callback_thread.h"
+#include "kubelet/core/member.h"
 
 namespace mooring::kubelet {
 

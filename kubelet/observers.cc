@@ -37,8 +37,8 @@ std::vector<base::Handle> Observers::Subscribe(Member& member, PodSource& pods) 
   if (hooks_.on_node) handles.push_back(FollowNode(member.informer()));
   if (hooks_.on_pod) handles.push_back(FollowPods(pods));
   if (hooks_.on_certificate) {
-    handles.push_back(FollowCertificate(CertificateKind::kClient, member.client_identity()));
-    if (certmgr::Identity* serving = member.serving_identity()) {
+    handles.push_back(FollowCertificate(CertificateKind::kClient, member.client_keeper()));
+    if (certmgr::Keeper* serving = member.serving_keeper()) {
       handles.push_back(FollowCertificate(CertificateKind::kServing, *serving));
     }
   }
@@ -55,10 +55,10 @@ base::Handle Observers::FollowNode(kube::NodeInformer& informer) {
   });
 }
 
-base::Handle Observers::FollowCertificate(CertificateKind kind, certmgr::Identity& identity) {
+base::Handle Observers::FollowCertificate(CertificateKind kind, certmgr::Keeper& keeper) {
   auto last_chain = std::make_shared<std::string>();
-  return identity.Subscribe([this, kind, &identity, last_chain] {
-    std::optional<CertificateInfo> info = identity.info();
+  return keeper.slot().Subscribe([this, kind, &keeper, last_chain] {
+    std::optional<CertificateInfo> info = keeper.slot().info();
     if (!info || std::exchange(*last_chain, info->chain_pem) == info->chain_pem) return;
     certificate_thread_.PostLatest(
         kind == CertificateKind::kClient ? "client" : "serving",

@@ -2,11 +2,11 @@
 
 #include <vector>
 
-#include "base/callback_thread.h"
-#include "base/handle.h"
-#include "base/log.h"
-#include "kubelet/member.h"
-#include "kubelet/pod_source.h"
+#include "base/event/handle.h"
+#include "base/log/log.h"
+#include "base/thread/callback_thread.h"
+#include "kubelet/core/member.h"
+#include "kubelet/pods/pod_source.h"
 #include "mooring/agent.h"
 
 namespace mooring::kubelet {
@@ -24,7 +24,7 @@ class Observers {
 
  private:
   base::Handle FollowNode(kube::NodeInformer& informer);
-  base::Handle FollowCertificate(CertificateKind kind, certmgr::Identity& identity);
+  base::Handle FollowCertificate(CertificateKind kind, certmgr::Keeper& keeper);
   base::Handle FollowPods(PodSource& pods);
 
   const Hooks& hooks_;

@@ -2,13 +2,13 @@
 
 #include <utility>
 
-#include "base/directory_lock.h"
-#include "base/try.h"
-#include "base/version.h"
-#include "kube/http2_transport.h"
+#include "base/fs/directory_lock.h"
+#include "base/util/try.h"
+#include "base/util/version.h"
+#include "kube/transport/http2_transport.h"
 #include "kubelet/cri/runtime_monitor.h"
 #include "kubelet/csi/plugin_watcher.h"
-#include "kubelet/stray_pods.h"
+#include "kubelet/pods/stray_pods.h"
 
 namespace mooring::kubelet {
 
@@ -32,7 +32,7 @@ absl::StatusOr<std::unique_ptr<RunningAgent>> RunningAgent::Open(Wiring wiring) 
 }
 
 Member& RunningAgent::Begin(std::function<void()> node_deleted) {
-  const auto& [loop, gateway, options, hooks, log] = wiring_;
+  const auto& [loop, gateway, options, config, hooks, log] = wiring_;
   log.Info("Starting",
            {{"version", base::kVersion}, {"node", options.node_name}, {"port", ports_->port()}});
   for (const std::string& note : options.notes) log.Info(note);
@@ -44,6 +44,7 @@ Member& RunningAgent::Begin(std::function<void()> node_deleted) {
                                                     .transport = *transport_,
                                                     .host = nodestatus::RealHost(),
                                                     .options = options,
+                                                    .config = config,
                                                     .port = ports_->port(),
                                                     .node_deleted = std::move(node_deleted)});
   pods_ = std::make_unique<PodSource>(*member_, hooks.list_pods);

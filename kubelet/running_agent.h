@@ -7,16 +7,16 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/callback_thread.h"
-#include "base/descriptor.h"
-#include "base/env.h"
-#include "base/real_loop.h"
+#include "base/env/env.h"
+#include "base/event/real_loop.h"
+#include "base/thread/callback_thread.h"
+#include "base/util/descriptor.h"
 #include "kubelet/control/server.h"
-#include "kubelet/gateway.h"
+#include "kubelet/core/gateway.h"
+#include "kubelet/core/member.h"
 #include "kubelet/health_check.h"
-#include "kubelet/member.h"
 #include "kubelet/observers.h"
-#include "kubelet/pod_source.h"
+#include "kubelet/pods/pod_source.h"
 #include "kubelet/server/ports.h"
 #include "mooring/agent.h"
 
@@ -31,6 +31,7 @@ class RunningAgent {
     base::RealLoop& loop;
     Gateway& gateway;
     const Options& options;
+    const NodeConfig& config;
     const Hooks& hooks;
     const base::Logger& log;
   };

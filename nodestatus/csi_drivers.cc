@@ -4,10 +4,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "base/json.h"
-#include "base/try.h"
+#include "base/util/json.h"
+#include "base/util/try.h"
 #include "boost/json/serialize.hpp"
-#include "nodestatus/checks.h"
+#include "nodestatus/config/checks.h"
 
 namespace mooring::nodestatus {
 namespace {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "base/signal.h"
+#include "base/event/signal.h"
 #include "proto/csi_node.pb.h"
 #include "proto/node.pb.h"
 

@@ -3,7 +3,8 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "kube/api.h"
+#include "base/env/wait_reasons.h"
+#include "kube/api/api.h"
 
 namespace mooring::nodestatus {
 namespace {
@@ -91,7 +92,7 @@ void CsiNodeKeeper::OnReply(bool was_read, absl::StatusOr<api::CsiNode> reply) {
   retry_.Failed();
   if (absl::IsNotFound(reply.status())) return;
   ShowRefusal(env_, kPart, reply.status(),
-              {.reason = "CsiNodeNotWritten",
+              {.reason = base::Reason("CsiNodeNotWritten"),
                .message = "cannot read or write CSINode " + view_.name(),
                .remedy = "check that the credential may get, create and update its CSINode, as the "
                          "Node authorizer allows"});

@@ -3,10 +3,10 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "base/env.h"
-#include "base/waker.h"
-#include "kube/client.h"
-#include "kube/retry.h"
+#include "base/env/env.h"
+#include "base/event/waker.h"
+#include "kube/client/client.h"
+#include "kube/client/retry.h"
 #include "nodestatus/csi_drivers.h"
 #include "nodestatus/node_view.h"
 #include "nodestatus/sources.h"

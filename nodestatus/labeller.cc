@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "nodestatus/addresses.h"
-#include "nodestatus/checks.h"
-#include "nodestatus/machine.h"
+#include "base/env/wait_reasons.h"
+#include "nodestatus/config/checks.h"
+#include "nodestatus/machine/machine.h"
 #include "nodestatus/node_patch.h"
 
 namespace mooring::nodestatus {
@@ -17,11 +17,10 @@ constexpr char kAttachDetachAnnotation[] = "volumes.kubernetes.io/controller-man
 constexpr char kNodeIpAnnotation[] = "alpha.kubernetes.io/provided-node-ip";
 
 // What the cloud controller is to put first among the addresses, if anything.
-std::string ProvidedIps(const kubelet::Options& options) {
+std::string ProvidedIps(const Config& config) {
   std::vector<std::string> provided;
-  for (const base::IpAddress& ip :
-       ParseNodeIps(options.node_ips).value_or(std::vector<base::IpAddress>())) {
-    if (options.external_cloud_provider && !ip.is_unspecified()) provided.push_back(ip.ToString());
+  for (const base::IpAddress& ip : config.node_ips) {
+    if (config.external_cloud_provider && !ip.is_unspecified()) provided.push_back(ip.ToString());
   }
   return absl::StrJoin(provided, ",");
 }
@@ -29,14 +28,14 @@ std::string ProvidedIps(const kubelet::Options& options) {
 }  // namespace
 
 Labeller::Labeller(base::Env& env, kube::Client& client, NodeView& view, Sources& sources,
-                   CsiDrivers& drivers, const kubelet::Options& options)
+                   CsiDrivers& drivers, const Config& config)
     : view_(view),
       sources_(sources),
       drivers_(drivers),
-      options_(options),
+      config_(config),
       waker_(env.loop, [this] { Reconcile(); }),
       writer_(env, client, view, waker_, "node-labels",
-              {.reason = "LabelsNotApplied",
+              {.reason = base::Reason("LabelsNotApplied"),
                .message = "cannot write the Node's labels and annotations",
                .remedy = "remove the label that the API server objects to from --node-labels, or "
                          "from its source"}),
@@ -71,8 +70,8 @@ void Labeller::Apply(api::ObjectMeta& metadata) const {
   auto& labels = *metadata.mutable_labels();
   auto& annotations = *metadata.mutable_annotations();
   for (const std::string& key : own_labels_) {
-    if (options_.node_labels.contains(key)) {
-      labels[key] = options_.node_labels.at(key);
+    if (config_.node_labels.contains(key)) {
+      labels[key] = config_.node_labels.at(key);
     } else {
       labels.erase(key);
     }
@@ -88,12 +87,12 @@ void Labeller::Apply(api::ObjectMeta& metadata) const {
   if (metadata.uid() != labelled_uid_) {
     // A node's name may be longer than a label's value.
     if (CheckLabel(kHostnameLabel, view_.name()).ok()) labels[kHostnameLabel] = view_.name();
-    for (const auto& [key, value] : options_.node_labels) labels[key] = value;
+    for (const auto& [key, value] : config_.node_labels) labels[key] = value;
   }
   annotations.erase(kAttachDetachAnnotation);
-  if (options_.enable_controller_attach_detach) annotations[kAttachDetachAnnotation] = "true";
+  if (config_.enable_controller_attach_detach) annotations[kAttachDetachAnnotation] = "true";
   annotations.erase(kNodeIpAnnotation);
-  if (const std::string ips = ProvidedIps(options_); !ips.empty())
+  if (const std::string ips = ProvidedIps(config_); !ips.empty())
     annotations[kNodeIpAnnotation] = ips;
   drivers_.ApplyTo(metadata);
   for (const auto& [key, value] : facts.labels) labels[key] = value;

@@ -3,10 +3,10 @@
 #include <set>
 #include <string>
 
-#include "base/env.h"
-#include "base/waker.h"
-#include "kube/client.h"
-#include "mooring/options.h"
+#include "base/env/env.h"
+#include "base/event/waker.h"
+#include "kube/client/client.h"
+#include "nodestatus/config/config.h"
 #include "nodestatus/csi_drivers.h"
 #include "nodestatus/node_view.h"
 #include "nodestatus/node_writer.h"
@@ -19,7 +19,7 @@ namespace mooring::nodestatus {
 class Labeller {
  public:
   Labeller(base::Env& env, kube::Client& client, NodeView& view, Sources& sources,
-           CsiDrivers& drivers, const kubelet::Options& options);
+           CsiDrivers& drivers, const Config& config);
 
   // For a Node that is about to be created.
   void ApplyToNewNode(api::ObjectMeta& metadata);
@@ -32,7 +32,7 @@ class Labeller {
   NodeView& view_;
   Sources& sources_;
   CsiDrivers& drivers_;
-  const kubelet::Options& options_;
+  const Config& config_;
   // The Node that has had --node-labels. From then on they are an administrator's to change.
   std::string labelled_uid_;
   // What a source has said, and so goes when none does.

@@ -4,7 +4,8 @@
 #include <utility>
 
 #include "absl/strings/string_view.h"
-#include "kube/api.h"
+#include "base/env/wait_reasons.h"
+#include "kube/api/api.h"
 
 namespace mooring::nodestatus {
 namespace {
@@ -98,7 +99,7 @@ void LeaseKeeper::OnError(const absl::Status& error) {
   if (conflict && !std::exchange(conflicted_, true)) return;
   retry_.Failed();
   ShowRefusal(env_, kPart, error,
-              {.reason = "LeaseNotRenewed",
+              {.reason = base::Reason("LeaseNotRenewed"),
                .message = "cannot renew Lease kube-node-lease/" + view_.name(),
                .remedy = "check that the namespace exists and that the credential may write this "
                          "Lease, as the Node authorizer allows"});

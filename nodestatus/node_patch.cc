@@ -4,8 +4,9 @@
 #include <map>
 #include <utility>
 
+#include "base/util/text.h"
 #include "boost/json.hpp"
-#include "kube/api.h"
+#include "kube/api/api.h"
 
 namespace mooring::nodestatus {
 namespace {
@@ -17,8 +18,7 @@ json::value ToJson(const api::Quantity& amount) { return json::value(amount.text
 
 json::value ToJson(const api::Time& time) {
   if (!time.has_seconds()) return nullptr;
-  return json::value(
-      absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", kube::FromTime(time), absl::UTCTimeZone()));
+  return json::value(base::Rfc3339(kube::FromTime(time)));
 }
 
 json::value ToJson(const api::NodeCondition& condition) {

@@ -5,7 +5,8 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
-#include "kube/api.h"
+#include "base/env/wait_reasons.h"
+#include "kube/api/api.h"
 
 namespace mooring::nodestatus {
 namespace {
@@ -70,7 +71,7 @@ void NodeView::Read() {
         if (!node.ok() && !absl::IsNotFound(node.status())) {
           ShowRefusal(
               env_, "node-read", node.status(),
-              {.reason = "NodeNotRead",
+              {.reason = base::Reason("NodeNotRead"),
                .message = "cannot read Node " + name(),
                .remedy =
                    "check that the credential may get this Node, as the Node authorizer allows"});

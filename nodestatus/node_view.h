@@ -6,12 +6,12 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
-#include "base/env.h"
-#include "base/signal.h"
-#include "base/waker.h"
-#include "kube/client.h"
-#include "kube/node_informer.h"
-#include "kube/retry.h"
+#include "base/env/env.h"
+#include "base/event/signal.h"
+#include "base/event/waker.h"
+#include "kube/client/client.h"
+#include "kube/client/retry.h"
+#include "kube/informer/node_informer.h"
 #include "proto/node.pb.h"
 
 namespace mooring::nodestatus {

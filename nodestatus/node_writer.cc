@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "kube/api.h"
+#include "kube/api/api.h"
 
 namespace mooring::nodestatus {
 namespace {

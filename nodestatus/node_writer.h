@@ -4,10 +4,10 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
-#include "base/env.h"
-#include "base/waker.h"
-#include "kube/client.h"
-#include "kube/retry.h"
+#include "base/env/env.h"
+#include "base/event/waker.h"
+#include "kube/client/client.h"
+#include "kube/client/retry.h"
 #include "nodestatus/node_view.h"
 
 namespace mooring::nodestatus {

@@ -6,7 +6,7 @@
 #include "nodestatus/csi_node.h"
 #include "nodestatus/labeller.h"
 #include "nodestatus/lease.h"
-#include "nodestatus/machine_monitor.h"
+#include "nodestatus/machine/machine_monitor.h"
 #include "nodestatus/node_view.h"
 #include "nodestatus/registrar.h"
 #include "nodestatus/status_loop.h"
@@ -21,22 +21,22 @@ class Parts final : public Presence {
         view_(wiring.env, wiring.client, wiring.informer),
         // A status that keeps changing has no periodic reports.
         csi_node_(wiring.env, wiring.client, view_, sources_, drivers_,
-                  wiring.options.node_status_report_frequency * 1.5),
-        lease_(wiring.env, wiring.client, view_, wiring.options.node_lease_duration,
+                  wiring.config.node_status_report_frequency * 1.5),
+        lease_(wiring.env, wiring.client, view_, wiring.config.node_lease_duration,
                [this] { changed_.Emit(); }),
         status_({.env = wiring.env,
                  .client = wiring.client,
                  .events = wiring.events,
                  .view = view_,
                  .sources = sources_,
-                 .options = wiring.options,
+                 .config = wiring.config,
                  .port = wiring.port,
                  .reported =
                      [this](bool periodic) {
                        if (periodic) csi_node_.Check();
                        changed_.Emit();
                      }}),
-        labeller_(wiring.env, wiring.client, view_, sources_, drivers_, wiring.options),
+        labeller_(wiring.env, wiring.client, view_, sources_, drivers_, wiring.config),
         registrar_({.env = wiring.env,
                     .client = wiring.client,
                     .events = wiring.events,
@@ -44,12 +44,12 @@ class Parts final : public Presence {
                     .sources = sources_,
                     .status = status_,
                     .labeller = labeller_,
-                    .options = wiring.options,
+                    .config = wiring.config,
                     .node_deleted = std::move(wiring.node_deleted)}),
         node_changed_(view_.Subscribe([this] { sources_.BeginGrace(); })) {
     wiring.events.Normal(kube::NodeSubject(view_.name()), "Starting", "The node agent is starting");
-    if (!wiring.options.inspect_host) return;
-    machine_ = MonitorMachine(wiring.env, std::move(wiring.host), wiring.options,
+    if (!wiring.config.inspect_host) return;
+    machine_ = MonitorMachine(wiring.env, std::move(wiring.host), wiring.config,
                               [this](const std::string& source, Facts facts) {
                                 sources_.Set(Rank::kBuiltIn, source, std::move(facts));
                               });

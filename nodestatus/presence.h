@@ -8,15 +8,15 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "base/env.h"
-#include "base/handle.h"
-#include "kube/client.h"
-#include "kube/event_recorder.h"
-#include "kube/node_informer.h"
+#include "base/env/env.h"
+#include "base/event/handle.h"
+#include "kube/api/event_recorder.h"
+#include "kube/client/client.h"
+#include "kube/informer/node_informer.h"
 #include "mooring/facts.h"
-#include "mooring/options.h"
+#include "nodestatus/config/config.h"
 #include "nodestatus/csi_drivers.h"
-#include "nodestatus/host.h"
+#include "nodestatus/machine/host.h"
 #include "nodestatus/sources.h"
 
 namespace mooring::nodestatus {
@@ -29,10 +29,10 @@ class Presence {
     kube::Client& client;
     kube::NodeInformer& informer;
     kube::EventRecorder& events;
-    const kubelet::Options& options;  // Outlives it. node_name and root_dir are filled in.
-    std::shared_ptr<Host> host;       // Unused unless options.inspect_host.
-    int port = 0;                     // The secure port as bound.
-    // Called once if the Node is deleted under options.stop_on_node_deleted.
+    const Config& config;        // Outlives it. node_name and root_dir are filled in.
+    std::shared_ptr<Host> host;  // Unused unless config.inspect_host.
+    int port = 0;                // The secure port as bound.
+    // Called once if the Node is deleted under config.stop_on_node_deleted.
     std::function<void()> node_deleted;
   };
 

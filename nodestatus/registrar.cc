@@ -10,9 +10,10 @@
 #include "absl/strings/string_view.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
-#include "kube/api.h"
-#include "kube/node_informer.h"
-#include "nodestatus/checks.h"
+#include "base/env/wait_reasons.h"
+#include "kube/api/api.h"
+#include "kube/informer/node_informer.h"
+#include "nodestatus/config/checks.h"
 
 namespace mooring::nodestatus {
 namespace {
@@ -33,7 +34,7 @@ bool IsControllers(const api::Taint& taint) {
          (absl::ConsumePrefix(&key, "node.kubernetes.io/") && std::ranges::count(kStates, key) > 0);
 }
 
-void AddTaint(const kubelet::Taint& taint, api::Node& node) {
+void AddTaint(const Taint& taint, api::Node& node) {
   api::Taint& added = *node.mutable_spec()->add_taints();
   added.set_key(taint.key);
   added.set_value(taint.value);
@@ -59,16 +60,16 @@ void Registrar::Reconcile() {
 
   base::Env& env = wiring_.env;
   const std::string& name = wiring_.view.name();
-  if (!wiring_.options.register_node) {
+  if (!wiring_.config.register_node) {
     return env.waits.Set(kPart,
-                         {.reason = "NodeNotCreated",
+                         {.reason = base::Reason("NodeNotCreated"),
                           .message = "there is no Node " + name + ", and registerNode is off",
                           .remedy = "create the Node, or start with --register-node=true"});
   }
   if (env.loop.Mono() < not_before_) {
     waker_.At(not_before_);
     return env.waits.Set(kPart,
-                         {.reason = "NodeDeletedRepeatedly",
+                         {.reason = base::Reason("NodeDeletedRepeatedly"),
                           .message = absl::StrCat("Node ", name, " has been deleted ", deletions_,
                                                   " times in a row, so it waits to register again"),
                           .remedy = "find what deletes it; to retire the machine, stop the agent "
@@ -103,7 +104,7 @@ void Registrar::OnFound(const api::Node& node) {
         absl::StrCat("Node ", name,
                      " was deleted, and has registered again with its cordon and taints", lost));
   }
-  for (const kubelet::Taint& taint : wiring_.options.register_with_taints) {
+  for (const Taint& taint : wiring_.config.register_with_taints) {
     if (ours || kube::HasTaint(node, taint.key)) continue;
     env.log.Warning(
         "The Node exists without a taint of --register-with-taints, and a node may not change its "
@@ -116,7 +117,7 @@ void Registrar::OnDeleted() {
   uid_.clear();
   base::Env& env = wiring_.env;
   env.log.Warning("The Node was deleted", {{"node", wiring_.view.name()}});
-  if (wiring_.options.stop_on_node_deleted) {
+  if (wiring_.config.stop_on_node_deleted) {
     stopped_ = true;
     if (wiring_.node_deleted) wiring_.node_deleted();
     return;
@@ -128,7 +129,7 @@ void Registrar::OnDeleted() {
 }
 
 api::Node Registrar::NewNode() {
-  const kubelet::Options& options = wiring_.options;
+  const Config& config = wiring_.config;
   const api::Node& old = wiring_.view.last_seen();
   api::Node node;
   node.mutable_metadata()->set_name(wiring_.view.name());
@@ -143,16 +144,16 @@ api::Node Registrar::NewNode() {
   std::ranges::sort(lost_labels_);
   wiring_.labeller.ApplyToNewNode(*node.mutable_metadata());
 
-  node.mutable_spec()->set_provider_id(options.provider_id.empty() ? old.spec().provider_id()
-                                                                   : options.provider_id);
+  node.mutable_spec()->set_provider_id(config.provider_id.empty() ? old.spec().provider_id()
+                                                                  : config.provider_id);
   node.mutable_spec()->set_unschedulable(old.spec().unschedulable());
   for (const api::Taint& taint : old.spec().taints()) {
     if (!IsControllers(taint)) *node.mutable_spec()->add_taints() = taint;
   }
   if (old.metadata().uid().empty()) {
-    for (const kubelet::Taint& taint : options.register_with_taints) AddTaint(taint, node);
+    for (const Taint& taint : config.register_with_taints) AddTaint(taint, node);
   }
-  if (options.external_cloud_provider && !kube::HasTaint(node, kube::kCloudProviderTaint)) {
+  if (config.external_cloud_provider && !kube::HasTaint(node, kube::kCloudProviderTaint)) {
     AddTaint({std::string(kube::kCloudProviderTaint), "true", "NoSchedule"}, node);
   }
   *node.mutable_status() = wiring_.status.ForNewNode();
@@ -172,7 +173,7 @@ void Registrar::OnCreated(const absl::StatusOr<api::Node>& node) {
   if (!answered || absl::IsAlreadyExists(node.status())) wiring_.view.Doubt();
   ShowRefusal(
       wiring_.env, kPart, node.status(),
-      {.reason = "RegistrationRefused",
+      {.reason = base::Reason("RegistrationRefused"),
        .message = "cannot create Node " + wiring_.view.name(),
        .remedy = "mend what the API server objects to, or have an administrator create the Node"});
 }

@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/env.h"
-#include "base/waker.h"
-#include "kube/client.h"
-#include "kube/event_recorder.h"
-#include "kube/retry.h"
-#include "mooring/options.h"
+#include "base/env/env.h"
+#include "base/event/waker.h"
+#include "kube/api/event_recorder.h"
+#include "kube/client/client.h"
+#include "kube/client/retry.h"
+#include "nodestatus/config/config.h"
 #include "nodestatus/labeller.h"
 #include "nodestatus/node_view.h"
 #include "nodestatus/sources.h"
@@ -29,8 +29,8 @@ class Registrar {
     Sources& sources;
     StatusLoop& status;
     Labeller& labeller;
-    const kubelet::Options& options;
-    std::function<void()> node_deleted;  // Under options.stop_on_node_deleted. May be null.
+    const Config& config;
+    std::function<void()> node_deleted;  // Under config.stop_on_node_deleted. May be null.
   };
 
   explicit Registrar(Wiring wiring);

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "base/loop.h"
-#include "base/signal.h"
-#include "base/waker.h"
+#include "base/event/loop.h"
+#include "base/event/signal.h"
+#include "base/event/waker.h"
 #include "mooring/facts.h"
 
 namespace mooring::nodestatus {

@@ -6,7 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "absl/strings/strip.h"
-#include "kube/node_informer.h"
+#include "base/env/wait_reasons.h"
+#include "kube/informer/node_informer.h"
 #include "nodestatus/node_patch.h"
 
 namespace mooring::nodestatus {
@@ -42,10 +43,10 @@ void RecordChanges(kube::EventRecorder& events, const api::NodeStatus& before,
 
 StatusLoop::StatusLoop(Wiring wiring)
     : wiring_(std::move(wiring)),
-      wanted_(wiring_.options, wiring_.sources, wiring_.port),
+      wanted_(wiring_.config, wiring_.sources, wiring_.port),
       waker_(wiring_.env.loop, [this] { Reconcile(); }),
       writer_(wiring_.env, wiring_.client, wiring_.view, waker_, "node-status",
-              {.reason = "StatusNotReported",
+              {.reason = base::Reason("StatusNotReported"),
                .message = "cannot write the Node's status",
                .remedy = "mend what the API server objects to; the credential must be allowed to "
                          "patch nodes/status"}),
@@ -94,7 +95,7 @@ void StatusLoop::OnReported(const api::NodeStatus& before, const api::Node& node
   base::Loop& loop = wiring_.env.loop;
   // A wide spread after a change keeps nodes that changed together from reporting together.
   const double spread = periodic ? 0.04 : 0.5;
-  const absl::Duration period = wiring_.options.node_status_report_frequency;
+  const absl::Duration period = wiring_.config.node_status_report_frequency;
   wiring_.env.log.Verbose(last_report_ ? 2 : 0, "Reported the Node's status",
                           {{"first", last_report_ ? "false" : "true"}});
   last_report_ = {.time = loop.Now(),
@@ -116,7 +117,7 @@ void StatusLoop::Show(const api::Node& node) {
   if (ready == nullptr || ready->status() == "True") {
     wiring_.env.waits.Clear(kReadyPart);
   } else {
-    wiring_.env.waits.Set(kReadyPart, {.reason = "NotReady",
+    wiring_.env.waits.Set(kReadyPart, {.reason = base::Reason("NotReady"),
                                        .message = ready->message(),
                                        .remedy = "mend what the message names"});
   }

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "base/env.h"
-#include "base/waker.h"
-#include "kube/client.h"
-#include "kube/event_recorder.h"
-#include "mooring/options.h"
+#include "base/env/env.h"
+#include "base/event/waker.h"
+#include "kube/api/event_recorder.h"
+#include "kube/client/client.h"
+#include "nodestatus/config/config.h"
 #include "nodestatus/node_view.h"
 #include "nodestatus/node_writer.h"
 #include "nodestatus/sources.h"
@@ -28,7 +28,7 @@ class StatusLoop {
     kube::EventRecorder& events;
     NodeView& view;
     Sources& sources;
-    const kubelet::Options& options;
+    const Config& config;
     int port = 0;
     std::function<void(bool periodic)> reported;
   };

@@ -7,9 +7,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "base/version.h"
-#include "kube/api.h"
-#include "nodestatus/machine.h"
+#include "kube/api/api.h"
+#include "nodestatus/machine/machine.h"
 #include "nodestatus/node_patch.h"
 
 namespace mooring::nodestatus {
@@ -75,11 +74,8 @@ void SetHandlers(const std::vector<RuntimeHandler>& handlers, api::NodeStatus& s
 
 }  // namespace
 
-WantedStatus::WantedStatus(const kubelet::Options& options, const Sources& sources, int port)
-    : options_(options),
-      sources_(sources),
-      port_(port),
-      reservations_(Reservations::Parse(options).value_or(Reservations())) {}
+WantedStatus::WantedStatus(const Config& config, const Sources& sources, int port)
+    : config_(config), sources_(sources), port_(port), reservations_(config.reservations) {}
 
 api::NodeStatus WantedStatus::For(const api::Node& node, absl::Time now) const {
   api::NodeStatus status = node.status();
@@ -94,7 +90,7 @@ api::NodeStatus WantedStatus::For(const api::Node& node, absl::Time now) const {
 void WantedStatus::SetResources(api::NodeStatus& status) const {
   const Facts& facts = sources_.merged();
   Resources capacity = Parse(status.capacity());
-  const bool knows_machine = options_.inspect_host && facts.capacity.contains("memory");
+  const bool knows_machine = config_.inspect_host && facts.capacity.contains("memory");
   std::erase_if(capacity, [&](const auto& entry) {
     if (sources_.starting()) return false;
     return own_resources_.contains(entry.first) || entry.first == "pods" ||
@@ -105,15 +101,15 @@ void WantedStatus::SetResources(api::NodeStatus& status) const {
     if (sources_.starting() && capacity.contains(name)) continue;
     capacity[name] = kube::Quantity::Parse(text).value_or(kube::Quantity());
   }
-  int64_t pods = options_.max_pods;
-  if (options_.pods_per_core > 0 && capacity.contains("cpu")) {
-    pods = std::min(pods, std::min(capacity["cpu"].units(), pods) * options_.pods_per_core);
+  int64_t pods = config_.max_pods;
+  if (config_.pods_per_core > 0 && capacity.contains("cpu")) {
+    pods = std::min(pods, std::min(capacity["cpu"].units(), pods) * config_.pods_per_core);
   }
   capacity.try_emplace("pods", pods);
 
   // As with the kubelet, capacity that an administrator has added becomes allocatable too.
   Resources allocatable = reservations_.Allocatable(capacity);
-  if (!options_.accept_pods) allocatable["pods"] = kube::Quantity();
+  if (!config_.accept_pods) allocatable["pods"] = kube::Quantity();
   Store(capacity, *status.mutable_capacity());
   Store(allocatable, *status.mutable_allocatable());
 }
@@ -143,7 +139,7 @@ Condition WantedStatus::Ready(const api::NodeStatus& status) const {
                        absl::StrJoin(sources_.awaited(), ", "));
   }
   for (const std::string name : {"cpu", "memory", "ephemeral-storage"}) {
-    const bool needed = name != "ephemeral-storage" || options_.local_storage_capacity_isolation;
+    const bool needed = name != "ephemeral-storage" || config_.local_storage_capacity_isolation;
     if (needed && !facts.pending && !status.capacity().contains(name))
       problems.push_back("the capacity of " + name + " is not known");
   }
@@ -154,7 +150,7 @@ Condition WantedStatus::Ready(const api::NodeStatus& status) const {
 void WantedStatus::SetInfo(api::NodeStatus& status) const {
   const SystemInfo& system = sources_.merged().system;
   api::NodeInfo& info = *status.mutable_node_info();
-  info.set_kubelet_version(absl::StrCat(base::kKubeletRelease, "+mooring.", base::kVersion));
+  info.set_kubelet_version(config_.kubelet_version);
   info.set_operating_system(system.operating_system.empty() ? kOperatingSystem
                                                             : system.operating_system);
   info.set_architecture(system.architecture.empty() ? Architecture() : system.architecture);
@@ -172,7 +168,7 @@ void WantedStatus::SetInfo(api::NodeStatus& status) const {
 
 void WantedStatus::SetLists(api::NodeStatus& status) const {
   const Facts& facts = sources_.merged();
-  const bool others_decide = options_.external_cloud_provider || sources_.starting();
+  const bool others_decide = config_.external_cloud_provider || sources_.starting();
   if (facts.addresses && !(others_decide && !status.addresses().empty())) {
     status.clear_addresses();
     for (const Address& address : *facts.addresses) {
@@ -183,7 +179,7 @@ void WantedStatus::SetLists(api::NodeStatus& status) const {
     GroupAddresses(status);
   }
   if (facts.images || !facts.pending)
-    SetImages(facts.images.value_or(std::vector<Image>()), options_.node_status_max_images, status);
+    SetImages(facts.images.value_or(std::vector<Image>()), config_.node_status_max_images, status);
   if (facts.runtime_handlers || !facts.pending)
     SetHandlers(facts.runtime_handlers.value_or(std::vector<RuntimeHandler>()), status);
   if (facts.supplemental_groups_policy) {

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "absl/time/time.h"
-#include "mooring/options.h"
-#include "nodestatus/resources.h"
+#include "nodestatus/config/config.h"
+#include "nodestatus/config/resources.h"
 #include "nodestatus/sources.h"
 #include "proto/node.pb.h"
 
@@ -15,7 +15,7 @@ namespace mooring::nodestatus {
 // of earlier in this process and has withdrawn.
 class WantedStatus {
  public:
-  WantedStatus(const kubelet::Options& options, const Sources& sources, int port);
+  WantedStatus(const Config& config, const Sources& sources, int port);
 
   // Heartbeats stay as they are, so the result differs from the Node's only if something changed.
   api::NodeStatus For(const api::Node& node, absl::Time now) const;
@@ -32,7 +32,7 @@ class WantedStatus {
   void SetLists(api::NodeStatus& status) const;
   void Claim();
 
-  const kubelet::Options& options_;
+  const Config& config_;
   const Sources& sources_;
   const int port_;
   const Reservations reservations_;

@@ -1,21 +1,45 @@
 """The C++ and protobuf rules that every package uses."""
 
-_COPTS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-missing-designated-field-initializers"] + select({
+_COPTS = [
+    "-Wall",
+    "-Wextra",
+    "-Wthread-safety",
+    "-Wno-missing-field-initializers",
+    "-Wno-missing-designated-field-initializers",
+] + select({
     Label("//tools:strict"): ["-Werror"],
     "//conditions:default": [],
 })
 
 def mooring_library(name, deps = [], copts = [], **kwargs):
-    """A cc_library with the project's warnings and Abseil."""
+    """A cc_library with the project's warnings and Abseil.
+
+    Args:
+      name: the target's name, which is usually its folder's.
+      deps: the targets whose headers it includes.
+      copts: further compiler options.
+      **kwargs: passed to cc_library. Without `srcs` and `hdrs`, the library is the whole folder
+        except for its tests and main.cc.
+    """
+    if "srcs" not in kwargs and "hdrs" not in kwargs:
+        kwargs["srcs"] = native.glob(["*.cc"], exclude = ["*_test.cc", "main.cc"], allow_empty = True)
+        kwargs["hdrs"] = native.glob(["*.h"], allow_empty = True)
     native.cc_library(name = name, copts = _COPTS + copts, deps = deps + [Label("//tools/deps:abseil")], **kwargs)
 
 def mooring_binary(name, deps = [], copts = [], **kwargs):
     """A cc_binary with the project's warnings and Abseil."""
     native.cc_binary(name = name, copts = _COPTS + copts, deps = deps + [Label("//tools/deps:abseil")], **kwargs)
 
-def mooring_test(name, deps = [], size = "medium", main = Label("//tools:test_main"), **kwargs):
-    """A GoogleTest binary. `main` is the library that has its main function."""
-    native.cc_test(name = name, size = size, copts = _COPTS, deps = deps + [main], **kwargs)
+def mooring_test(name, srcs = None, deps = [], size = "medium", main = Label("//tools:test_main"), **kwargs):
+    """A GoogleTest binary, by default of all the folder's tests. `main` has its main function."""
+    native.cc_test(
+        name = name,
+        size = size,
+        srcs = srcs or native.glob(["*_test.cc"]),
+        copts = _COPTS,
+        deps = deps + [main, Label("//tools/deps:abseil")],
+        **kwargs
+    )
 
 def _protoc_impl(ctx):
     root = ctx.label.workspace_root or "."

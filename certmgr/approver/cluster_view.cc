@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/file_follower.h"
-#include "base/try.h"
-#include "kube/node_informer.h"
-#include "kube/reflector.h"
+#include "base/env/file_follower.h"
+#include "base/util/try.h"
+#include "kube/informer/node_informer.h"
+#include "kube/informer/reflector.h"
 #include "proto/node.pb.h"
 #include "proto/service.pb.h"
 

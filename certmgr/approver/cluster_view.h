@@ -9,9 +9,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "base/env.h"
-#include "base/handle.h"
-#include "kube/client.h"
+#include "base/env/env.h"
+#include "base/event/handle.h"
+#include "kube/client/client.h"
 #include "mooring/approval.h"
 
 namespace mooring::approver {

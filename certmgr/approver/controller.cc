@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "base/metrics.h"
-#include "base/try.h"
+#include "base/log/metrics.h"
+#include "base/util/try.h"
 #include "certmgr/approver/objects.h"
-#include "kube/reflector.h"
+#include "kube/informer/reflector.h"
 
 namespace mooring::approver {
 

@@ -6,11 +6,11 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
-#include "base/env.h"
-#include "base/handle.h"
+#include "base/env/env.h"
+#include "base/event/handle.h"
 #include "certmgr/approver/cluster_view.h"
 #include "certmgr/approver/lane.h"
-#include "kube/client.h"
+#include "kube/client/client.h"
 #include "mooring/approval.h"
 
 namespace mooring::approver {

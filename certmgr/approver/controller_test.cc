@@ -7,13 +7,13 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "base/signal.h"
-#include "certmgr/approver/test_requests.h"
-#include "e2e/sim/sim_disk.h"
-#include "e2e/sim/sim_loop.h"
+#include "base/event/signal.h"
+#include "base/event/testing/sim_loop.h"
+#include "base/fs/testing/sim_disk.h"
+#include "base/pki/testing/test_requests.h"
 #include "gtest/gtest.h"
-#include "kube/api.h"
-#include "kube/wire.h"
+#include "kube/api/api.h"
+#include "kube/wire/wire.h"
 #include "proto/node.pb.h"
 #include "proto/service.pb.h"
 
@@ -46,6 +46,8 @@ class ListingServer final : public kube::Client {
   }
   base::Handle OnRecovered(std::function<void()>) override { return {}; }
   base::Handle OnAnswer(std::function<void(int)>) override { return {}; }
+  const std::string& ca_pem() const override { return ca_pem_; }
+  base::Handle OnClusterChanged(std::function<void()>) override { return {}; }
   std::string endpoint() const override { return ""; }
   const Counts& counts() const override { return counts_; }
 
@@ -78,6 +80,7 @@ class ListingServer final : public kube::Client {
   base::Loop& loop_;
   base::Signal<> expired_;
   Counts counts_;
+  std::string ca_pem_;
 };
 
 class ControllerTest : public testing::Test {
@@ -115,7 +118,7 @@ class ControllerTest : public testing::Test {
     spec.add_groups("system:nodes");
     spec.add_usages("digital signature");
     spec.add_usages("server auth");
-    spec.set_request(TestRequest{.common_name = spec.username(), .sans = {san}}.Pem());
+    spec.set_request(sim::TestRequest{.common_name = spec.username(), .sans = {san}}.Pem());
     server_.objects["certificatesigningrequests"][name] = csr.SerializeAsString();
   }
 

@@ -4,8 +4,8 @@
 #include <tuple>
 #include <vector>
 
+#include "certmgr/approval/rules.h"
 #include "certmgr/approver/objects.h"
-#include "certmgr/approver/rules.h"
 
 namespace mooring::approver {
 

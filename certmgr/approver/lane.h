@@ -10,11 +10,11 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "base/env.h"
-#include "base/handle.h"
-#include "base/waker.h"
-#include "kube/client.h"
-#include "kube/retry.h"
+#include "base/env/env.h"
+#include "base/event/handle.h"
+#include "base/event/waker.h"
+#include "kube/client/client.h"
+#include "kube/client/retry.h"
 #include "mooring/approval.h"
 #include "proto/csr.pb.h"
 

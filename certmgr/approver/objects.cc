@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "kube/api.h"
+#include "kube/api/api.h"
 #include "proto/event.pb.h"
 
 namespace mooring::approver {

@@ -2,7 +2,7 @@
 
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
-#include "kube/request.h"
+#include "kube/wire/request.h"
 #include "mooring/approval.h"
 #include "proto/csr.pb.h"
 

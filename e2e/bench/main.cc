@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "base/absolute_path.h"
-#include "base/files.h"
-#include "base/flags.h"
+#include "base/config/flags.h"
+#include "base/fs/absolute_path.h"
+#include "base/fs/files.h"
 #include "e2e/bench/many_nodes.h"
 #include "e2e/bench/one_node.h"
 #include "e2e/harness/harness.h"

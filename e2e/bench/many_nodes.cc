@@ -11,7 +11,8 @@
 #include "absl/strings/substitute.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
-#include "base/keys.h"
+#include "base/pki/keys.h"
+#include "base/pki/testing/seeded_keys.h"
 #include "e2e/harness/csrs.h"
 #include "e2e/harness/harness.h"
 #include "tools/cluster/authority.h"
@@ -55,7 +56,7 @@ absl::Duration ApprovalTime(Cluster& cluster, int index) {
                R"({"metadata":{"name":"$0"},"spec":{"signerName":"$1","request":"$2","usages":["digital signature","server auth"]}})",
                name, e2e::kServingSigner,
                absl::Base64Escape(
-                   Must(base::MakeCertificateRequest(names, *base::KeyFromSeed(name)))))});
+                   Must(base::MakeCertificateRequest(names, *sim::KeyFromSeed(name)))))});
   absl::SleepFor(absl::Milliseconds(100));
   const auto request = [&](const char* verb) {
     const cluster::AuditQuery query{.verb = verb, .name = name};
@@ -78,7 +79,7 @@ void Flood(Cluster& cluster, int count) {
   const std::string body = absl::Substitute(
       R"({"metadata":{"generateName":"flood-"},"spec":{"signerName":"$0","request":"$1","usages":["digital signature","server auth"]}})",
       e2e::kServingSigner,
-      absl::Base64Escape(Must(base::MakeCertificateRequest(names, *base::KeyFromSeed("flood")))));
+      absl::Base64Escape(Must(base::MakeCertificateRequest(names, *sim::KeyFromSeed("flood")))));
   for (int i = 0; i < count; ++i) client.Send({.method = "POST", .path = e2e::kCsrs, .body = body});
 }
 

@@ -16,7 +16,8 @@
 #include "absl/strings/substitute.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
-#include "base/keys.h"
+#include "base/pki/keys.h"
+#include "base/pki/testing/seeded_keys.h"
 #include "e2e/harness/containerd.h"
 #include "e2e/harness/harness.h"
 #include "e2e/harness/node.h"
@@ -167,7 +168,7 @@ std::string Obtain(HttpClient& client, const std::string& csr) {
 // The same two CSRs and one Node, back to back. Its keys and requests are made beforehand.
 absl::Duration Floor(const Stage& stage) {
   const auto node = stage.NewNode(kFloor);
-  const auto key = base::KeyFromSeed(node->name());
+  const auto key = sim::KeyFromSeed(node->name());
   base::Names names{.common_name = node->user(), .organizations = {"system:nodes"}};
   const std::string client_csr = CsrBody(names, *key, e2e::kClientSigner, "client auth");
   names.ip_addresses = {node->address()};

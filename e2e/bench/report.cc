@@ -11,7 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "tools/cluster/json.h"
 
 namespace mooring::bench {

@@ -7,15 +7,16 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/string_view.h"
-#include "base/http_request.h"
-#include "base/memory_files.h"
-#include "base/x509.h"
-#include "certmgr/pending.h"
-#include "kube/api.h"
-#include "kube/kubeconfig.h"
-#include "kube/quantity.h"
-#include "kube/watch_frames.h"
-#include "kube/wire.h"
+#include "base/fs/memory_files.h"
+#include "base/http/http_request.h"
+#include "base/pki/testing/seeded_keys.h"
+#include "base/pki/x509.h"
+#include "certmgr/store/pending.h"
+#include "kube/api/api.h"
+#include "kube/api/quantity.h"
+#include "kube/config/kubeconfig.h"
+#include "kube/wire/watch_frames.h"
+#include "kube/wire/wire.h"
 #include "kubelet/config/flags.h"
 #include "kubelet/server/routes.h"
 #include "proto/node.pb.h"
@@ -123,7 +124,7 @@ bool Route(absl::string_view input) {
 }
 
 std::string SamplePem() {
-  const auto key = base::KeyFromSeed("fuzz");
+  const auto key = sim::KeyFromSeed("fuzz");
   const base::Names names{
       .common_name = "a", .organizations = {"o"}, .dns_names = {"a"}, .ip_addresses = {"::1"}};
   return base::SignCertificate(

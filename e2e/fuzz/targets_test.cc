@@ -2,8 +2,8 @@
 #include <string>
 
 #include "absl/strings/escaping.h"
+#include "base/event/testing/sim_loop.h"
 #include "e2e/fuzz/targets.h"
-#include "e2e/sim/sim_loop.h"
 #include "gtest/gtest.h"
 
 namespace mooring::fuzz {

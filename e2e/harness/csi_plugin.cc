@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "base/files.h"
-#include "base/watched.h"
+#include "base/fs/files.h"
+#include "base/thread/watched.h"
 #include "e2e/harness/harness.h"
 #include "grpcpp/generic/async_generic_service.h"
 #include "grpcpp/server.h"

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/x509.h"
+#include "base/pki/x509.h"
 #include "e2e/harness/harness.h"
 
 // The approver's and the signer's parts, played by a test.

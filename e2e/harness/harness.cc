@@ -7,7 +7,7 @@
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "tools/cluster/authority.h"
 #include "tools/cluster/namespace.h"
 

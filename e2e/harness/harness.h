@@ -8,7 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "base/x509.h"
+#include "base/pki/x509.h"
 #include "gtest/gtest.h"
 #include "tools/cluster/cluster.h"
 #include "tools/cluster/namespace.h"

@@ -8,7 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "base/ip.h"
+#include "base/net/ip.h"
 #include "e2e/harness/story.h"
 
 namespace mooring::e2e {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/x509.h"
+#include "base/pki/x509.h"
 #include "e2e/harness/containerd.h"
 #include "e2e/harness/csrs.h"
 #include "e2e/harness/harness.h"

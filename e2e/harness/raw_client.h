@@ -3,7 +3,7 @@
 #include <string>
 #include <utility>
 
-#include "base/descriptor.h"
+#include "base/util/descriptor.h"
 
 namespace mooring::e2e {
 

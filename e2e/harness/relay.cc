@@ -8,8 +8,8 @@
 #include <thread>
 #include <vector>
 
-#include "base/descriptor.h"
-#include "base/ip.h"
+#include "base/net/ip.h"
+#include "base/util/descriptor.h"
 #include "e2e/harness/harness.h"
 #include "tools/cluster/socket.h"
 

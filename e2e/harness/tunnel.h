@@ -5,7 +5,7 @@
 #include <string>
 #include <thread>
 
-#include "base/descriptor.h"
+#include "base/util/descriptor.h"
 #include "e2e/harness/raw_client.h"
 
 namespace mooring::e2e {

@@ -6,7 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
-#include "kube/node_informer.h"
+#include "base/pki/testing/seeded_keys.h"
+#include "kube/informer/node_informer.h"
 #include "proto/lease.pb.h"
 
 namespace mooring::sim {
@@ -26,7 +27,7 @@ Controllers::Controllers(SimLoop& loop, ModelServer& server)
 
 std::string Controllers::ReplaceCa() {
   const std::string name = absl::StrCat("ca-", ++ca_count_);
-  ca_key_ = base::KeyFromSeed(name);
+  ca_key_ = sim::KeyFromSeed(name);
   const base::CertificateSpec spec{.names = {.common_name = name},
                                    .public_key = ca_key_->public_key(),
                                    .not_before = absl::UnixEpoch(),

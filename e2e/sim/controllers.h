@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "base/x509.h"
-#include "e2e/sim/model_server.h"
-#include "e2e/sim/sim_loop.h"
+#include "base/event/testing/sim_loop.h"
+#include "base/pki/x509.h"
+#include "kube/testing/model_server.h"
 #include "proto/csr.pb.h"
 
 namespace mooring::sim {

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "certmgr/pair_store.h"
+#include "base/pki/testing/seeded_keys.h"
+#include "certmgr/store/pair_store.h"
 #include "e2e/sim/invariants.h"
 #include "e2e/sim/world.h"
 #include "gmock/gmock.h"
@@ -30,7 +31,7 @@ class Healing : public testing::TestWithParam<int> {
   void TearDown() override { EXPECT_THAT(invariants.violations(), testing::IsEmpty()); }
 
   size_t Csrs() const { return world.server.Names(kube::kCsrs).size(); }
-  std::string Serving() { return world.member()->serving_identity()->pair()->leaf().der; }
+  std::string Serving() { return world.member()->serving_keeper()->slot().pair()->leaf().der; }
   bool HeartbeatWithin(absl::Duration limit) {
     loop.RunFor(absl::Milliseconds(50));  // Past any that was on its way.
     const auto before = world.controllers.last_heartbeat();
@@ -135,7 +136,7 @@ TEST_P(Healing, RetryAfterIsHonoured) {
 TEST_P(Healing, TwoRejectedCredentialsDoNotTakeTurns) {
   Join();
   world.Crash();
-  const auto key = base::KeyFromSeed("inline");
+  const auto key = sim::KeyFromSeed("inline");
   const std::string pem =
       world.controllers.Issue({.common_name = "system:node:sim"}, key->public_key()) +
       key->StoredForm();
@@ -146,28 +147,28 @@ TEST_P(Healing, TwoRejectedCredentialsDoNotTakeTurns) {
   world.network.client_ca = world.controllers.ReplaceCa();
   world.Start();
   loop.RunFor(Minutes(1));
-  const auto settled = world.member()->client_identity().pair();
-  EXPECT_FALSE(loop.RunUntil([&] { return world.member()->client_identity().pair() != settled; },
-                             Minutes(5)));
+  const auto settled = world.member()->client_keeper().slot().pair();
+  EXPECT_FALSE(loop.RunUntil(
+      [&] { return world.member()->client_keeper().slot().pair() != settled; }, Minutes(5)));
   EXPECT_TRUE(world.Waiting("ClientCredentialRejected"));
 }
 
 TEST_P(Healing, AProofThatGetsNoVerdictEndsAndTheRotationGoesOn) {
   Join();
-  const auto before = world.member()->client_identity().pair();
+  const auto before = world.member()->client_keeper().slot().pair();
   world.network.faults.refusing = true;  // The open connection still works.
-  ASSERT_TRUE(world.member()->client_identity().Rotate().ok());
+  ASSERT_TRUE(world.member()->client_keeper().Rotate().ok());
   ASSERT_TRUE(
       loop.RunUntil([&] { return world.Waiting("IssuedCertificateUnusable"); }, Minutes(11)));
   world.network.faults = {};
   EXPECT_EQ(world.Heal(Seconds(20)), "");
-  EXPECT_NE(world.member()->client_identity().pair(), before);
+  EXPECT_NE(world.member()->client_keeper().slot().pair(), before);
 }
 
 TEST_P(Healing, RotationFallsBetweenSeventyAndNinetyPercentOfLife) {
   world.controllers.lifetime = Hours(5);
   Join();
-  const base::Certificate first = world.member()->serving_identity()->pair()->leaf();
+  const base::Certificate first = world.member()->serving_keeper()->slot().pair()->leaf();
   ASSERT_TRUE(loop.RunUntil([&] { return Serving() != first.der; }, Hours(5)));
   const double used =
       absl::FDivDuration(loop.Now() - first.not_before, first.not_after - first.not_before);
@@ -231,7 +232,7 @@ TEST_P(Healing, APowerCutAtAnyStepOfStoringLeavesAPairAndCostsNoCsr) {
   for (int steps = 0; steps < 20; ++steps) {
     const size_t before = Csrs();
     world.disk->HaltAfter(steps);
-    ASSERT_TRUE(world.member()->client_identity().Rotate().ok());
+    ASSERT_TRUE(world.member()->client_keeper().Rotate().ok());
     std::ignore = loop.RunUntil([&] { return world.disk->halted(); }, Seconds(5));
     world.Crash();
     world.disk->PowerCut(SimDisk::Loss::kRandom);

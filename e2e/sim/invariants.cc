@@ -10,7 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
-#include "certmgr/pair_store.h"
+#include "certmgr/store/pair_store.h"
 
 namespace mooring::sim {
 namespace {

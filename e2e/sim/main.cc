@@ -4,7 +4,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
-#include "base/flags.h"
+#include "base/config/flags.h"
 #include "e2e/sim/scenario.h"
 
 int main(int argc, char** argv) {

@@ -10,7 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
-#include "certmgr/pair_store.h"
+#include "certmgr/store/pair_store.h"
 #include "e2e/sim/invariants.h"
 #include "e2e/sim/world.h"
 #include "proto/lease.pb.h"
@@ -79,9 +79,7 @@ class Scenario {
   void Rotate() {
     kubelet::Member* member = world_.member();
     if (member == nullptr) return;
-    (loop_.OneIn(2) ? member->client_identity() : *member->serving_identity())
-        .Rotate()
-        .IgnoreError();
+    (loop_.OneIn(2) ? member->client_keeper() : *member->serving_keeper()).Rotate().IgnoreError();
   }
 
   void AddProcessFaults() {

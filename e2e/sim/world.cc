@@ -12,7 +12,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/strings/substitute.h"
 #include "absl/time/time.h"
-#include "e2e/sim/seeded_keys.h"
+#include "base/pki/testing/seeded_keys.h"
 #include "kubelet/config/complete.h"
 
 namespace mooring::sim {
@@ -56,8 +56,13 @@ void World::Start() {
   Trace("START");
   const LogSink sink = [this](const LogRecord& record) { Trace(record.text); };
   env_ = std::make_unique<base::Env>(loop, disk, keys_, base::Logger(trace_ ? sink : nullptr, 2));
-  member_ = std::make_unique<kubelet::Member>(kubelet::Member::Wiring{
-      .env = *env_, .transport = network, .host = host, .options = options, .port = port});
+  member_ = std::make_unique<kubelet::Member>(
+      kubelet::Member::Wiring{.env = *env_,
+                              .transport = network,
+                              .host = host,
+                              .options = options,
+                              .config = kubelet::ParseNodeConfig(options).value(),
+                              .port = port});
   member_->presence().CsiDriversKnown();
 }
 
@@ -93,9 +98,9 @@ std::string World::Ailment() const {
   if (owners.size() != 1 || owners[0].uid() != stored->metadata().uid())
     return "the Lease has another owner";
 
-  const auto client = member_->client_identity().pair();
+  const auto client = member_->client_keeper().slot().pair();
   if (!client || !network.Trusts(client->leaf())) return "there is no valid client certificate";
-  const auto serving = member_->serving_identity()->pair();
+  const auto serving = member_->serving_keeper()->slot().pair();
   if (!serving || loop.TrueNow() > serving->leaf().not_after)
     return "there is no valid serving certificate";
   if (serving->leaf().names.ip_addresses != std::vector{address_})

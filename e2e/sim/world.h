@@ -7,13 +7,13 @@
 
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
+#include "base/event/testing/sim_loop.h"
+#include "base/fs/testing/sim_disk.h"
 #include "e2e/sim/controllers.h"
-#include "e2e/sim/fake_host.h"
-#include "e2e/sim/model_server.h"
-#include "e2e/sim/sim_disk.h"
-#include "e2e/sim/sim_loop.h"
-#include "e2e/sim/sim_network.h"
-#include "kubelet/member.h"
+#include "kube/testing/model_server.h"
+#include "kube/testing/sim_network.h"
+#include "kubelet/core/member.h"
+#include "nodestatus/machine/testing/fake_host.h"
 
 namespace mooring::sim {
 

@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "base/files.h"
-#include "base/try.h"
-#include "kube/url.h"
+#include "base/fs/files.h"
+#include "base/net/url.h"
+#include "base/util/try.h"
 
 namespace mooring::cli {
 
@@ -48,7 +48,7 @@ absl::StatusOr<ApproverSetup> LoadApproverSetup(const ApproverFlags& flags,
     MOORING_TRY(approver::ParseInventory(text, flags.inventory).status());
   }
   MOORING_ASSIGN(auto session, kube::Session::Open(flags.kubeconfig, log));
-  MOORING_ASSIGN(const kube::Url url, kube::ParseUrl(session->cluster().servers.front(), "https"));
+  MOORING_ASSIGN(const base::Url url, base::ParseUrl(session->cluster().servers.front(), "https"));
   return ApproverSetup{.policy = std::move(policy),
                        .view = {.api_server_host = url.host, .inventory_file = flags.inventory},
                        .session = std::move(session)};

@@ -4,10 +4,10 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "base/flags.h"
-#include "base/log.h"
+#include "base/config/flags.h"
+#include "base/log/log.h"
 #include "certmgr/approver/cluster_view.h"
-#include "kube/session.h"
+#include "kube/session/session.h"
 #include "mooring/approval.h"
 
 // What `mooring approve` and `mooring explain` share.

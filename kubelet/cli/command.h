@@ -7,8 +7,8 @@
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
-#include "base/descriptor.h"
-#include "base/flags.h"
+#include "base/config/flags.h"
+#include "base/util/descriptor.h"
 
 namespace mooring::cli {
 

@@ -6,10 +6,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "base/try.h"
-#include "certmgr/approver/address.h"
+#include "base/util/try.h"
+#include "certmgr/approval/address.h"
 #include "certmgr/approver/objects.h"
-#include "kube/api.h"
+#include "kube/api/api.h"
 #include "kubelet/cli/approver_setup.h"
 #include "kubelet/cli/command.h"
 #include "kubelet/cli/commands.h"

@@ -5,7 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
-#include "base/version.h"
+#include "base/util/version.h"
 #include "kubelet/cli/commands.h"
 
 namespace mooring::cli {

@@ -7,9 +7,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
-#include "base/files.h"
-#include "base/try.h"
-#include "certmgr/stored_certificates.h"
+#include "base/env/wait_reasons.h"
+#include "base/fs/files.h"
+#include "base/util/try.h"
+#include "certmgr/serving/stored_certificates.h"
 #include "kubelet/cli/command.h"
 #include "kubelet/cli/commands.h"
 #include "kubelet/cli/status_view.h"
@@ -24,13 +25,13 @@ AgentStatus FromFiles(const std::string& cert_dir, const absl::Status& why) {
   AgentStatus status{.client_certificate = stored.client, .serving_certificate = stored.serving};
   if (stored.client)
     status.node_name = std::string(absl::StripPrefix(stored.client->common_name, "system:node:"));
-  status.waits.push_back({.reason = "AgentNotRunning",
+  status.waits.push_back({.reason = base::Reason("AgentNotRunning"),
                           .message = std::string(why.message()),
                           .remedy = "systemctl start mooring, or check --root-dir",
                           .since = absl::Now()});
   if (!stored.problems.empty()) {
     status.waits.push_back(
-        {.reason = "StoredFilesUnusable",
+        {.reason = base::Reason("StoredFilesUnusable"),
          .message = absl::StrJoin(stored.problems, "; "),
          .remedy = "ask as the agent's user; the agent itself sets damaged files aside",
          .since = absl::Now()});

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/util/text.h"
 #include "boost/json/serialize.hpp"
 #include "boost/json/value.hpp"
 
@@ -14,10 +15,6 @@ namespace mooring::cli {
 namespace {
 
 namespace json = boost::json;
-
-std::string Rfc3339(absl::Time time) {
-  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", time, absl::UTCTimeZone());
-}
 
 std::string Span(absl::Duration span) {
   if (span >= absl::Hours(48)) return absl::StrCat(span / absl::Hours(24), "d");
@@ -59,7 +56,7 @@ std::string Headline(const StatusView& view) {
 }
 
 json::value ToJson(std::optional<absl::Time> time) {
-  return time ? json::value(Rfc3339(*time)) : json::value();
+  return time ? json::value(base::Rfc3339(*time)) : json::value();
 }
 
 json::value ToJson(const std::optional<CertificateInfo>& certificate) {
@@ -70,8 +67,8 @@ json::value ToJson(const std::optional<CertificateInfo>& certificate) {
   return json::object{{"commonName", certificate->common_name},
                       {"dnsNames", list(certificate->dns_names)},
                       {"ipAddresses", list(certificate->ip_addresses)},
-                      {"notBefore", Rfc3339(certificate->not_before)},
-                      {"notAfter", Rfc3339(certificate->not_after)},
+                      {"notBefore", base::Rfc3339(certificate->not_before)},
+                      {"notAfter", base::Rfc3339(certificate->not_after)},
                       {"nextRotation", ToJson(certificate->next_rotation)},
                       {"path", certificate->path}};
 }
@@ -94,7 +91,7 @@ std::string FormatCertificate(const CertificateInfo& certificate, absl::Time now
           ? absl::StrCat(" rotation due ", Relative(certificate.next_rotation, now), ",")
           : "",
       now < certificate.not_after ? " expires " : " EXPIRED ", Relative(certificate.not_after, now),
-      " (", Rfc3339(certificate.not_after), ")"));
+      " (", base::Rfc3339(certificate.not_after), ")"));
   return text + Line("  " + (certificate.path.empty() ? "not on disk yet" : certificate.path));
 }
 
@@ -142,7 +139,7 @@ std::string FormatJson(const StatusView& view) {
     waits.push_back(json::object{{"reason", wait.reason},
                                  {"message", wait.message},
                                  {"remedy", wait.remedy},
-                                 {"since", Rfc3339(wait.since)}});
+                                 {"since", base::Rfc3339(wait.since)}});
   }
   return json::serialize(json::object{{"running", view.running},
                                       {"healthy", Healthy(view)},

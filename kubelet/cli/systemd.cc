@@ -9,7 +9,7 @@
 #include <cstdlib>
 
 #include "absl/strings/numbers.h"
-#include "base/descriptor.h"
+#include "base/util/descriptor.h"
 
 namespace mooring::cli {
 namespace {

@@ -9,13 +9,12 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "base/absolute_path.h"
-#include "base/files.h"
-#include "base/ip.h"
-#include "base/try.h"
-#include "kube/url.h"
+#include "base/fs/absolute_path.h"
+#include "base/fs/files.h"
+#include "base/net/ip.h"
+#include "base/net/url.h"
+#include "base/util/try.h"
 #include "kubelet/config/settings.h"
-#include "nodestatus/checks.h"
 
 namespace mooring::kubelet {
 namespace {
@@ -146,7 +145,7 @@ class Checker {
                      " too");
     }
     for (const std::string& server : options_.api_servers) {
-      const absl::StatusOr<kube::Url> url = kube::ParseUrl(server, "https");
+      const absl::StatusOr<base::Url> url = base::ParseUrl(server, "https");
       if (!url.ok()) return base::Within("--api-servers", url.status());
       if (url->scheme != "https")
         return Invalid("--api-servers: ", url->ToString(), " is not https");
@@ -179,7 +178,6 @@ absl::StatusOr<Options> Complete(Options options) {
     *path = base::AbsolutePath(*path);
   }
   MOORING_TRY(CheckSettings(options, {}));
-  MOORING_TRY(nodestatus::CheckOptions(options));
   return options;
 }
 

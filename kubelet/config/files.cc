@@ -8,12 +8,12 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "base/absolute_path.h"
-#include "base/flags.h"
-#include "base/try.h"
-#include "base/yaml.h"
+#include "base/config/flags.h"
+#include "base/config/yaml.h"
+#include "base/fs/absolute_path.h"
+#include "base/util/try.h"
+#include "kubelet/config/node_config.h"
 #include "kubelet/config/settings.h"
-#include "nodestatus/checks.h"
 
 namespace mooring::kubelet {
 namespace {
@@ -260,7 +260,7 @@ class FileReader {
     // Checked alone, so that the blame can only be this line's.
     Options alone{.node_name = "node"};
     MOORING_TRY(store_in(alone));
-    const absl::Status checked = nodestatus::CheckOptions(alone);
+    const absl::Status checked = ParseNodeConfig(alone).status();
     if (checked.ok()) return checked;
     absl::string_view problem = checked.message();
     if (absl::StartsWith(problem, setting.field)) problem.remove_prefix(problem.find(": ") + 2);

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "kubelet/config/draft.h"
 
 namespace mooring::kubelet {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "mooring/options.h"
 
 namespace mooring::kubelet {

@@ -6,7 +6,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
 #include "absl/time/time.h"
-#include "base/memory_files.h"
+#include "base/fs/memory_files.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "kubelet/config/flags.h"

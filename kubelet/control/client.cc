@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "base/try.h"
+#include "base/util/try.h"
 #include "grpcpp/create_channel_posix.h"
 #include "kubelet/control/messages.h"
 #include "kubelet/control/socket.h"

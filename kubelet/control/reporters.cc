@@ -4,8 +4,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "base/try.h"
-#include "nodestatus/checks.h"
+#include "base/util/try.h"
+#include "nodestatus/config/checks.h"
 
 namespace mooring::kubelet::control {
 namespace {

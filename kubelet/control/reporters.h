@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "base/env.h"
-#include "base/files.h"
-#include "base/handle.h"
+#include "base/env/env.h"
+#include "base/event/handle.h"
+#include "base/fs/files.h"
 #include "kubelet/control/messages.h"
 #include "nodestatus/presence.h"
 

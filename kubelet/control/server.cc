@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/time/clock.h"
+#include "base/env/wait_reasons.h"
 #include "kubelet/control/service.h"
 
 namespace mooring::kubelet::control {
@@ -43,7 +44,7 @@ void Server::Open(Member& member) {
     for (const SavedReport& saved : opened.reports) reporters_->Expect(saved);
     member.presence().SetFacts(nodestatus::Rank::kBuiltIn, kPart, {});
     if (!opened.listener.ok()) {
-      env.waits.Set(kPart, {.reason = "ControlSocketUnavailable",
+      env.waits.Set(kPart, {.reason = base::Reason("ControlSocketUnavailable"),
                             .message = std::string(opened.listener.status().message()),
                             .remedy = "give this agent a writable --root-dir of its own, or pass "
                                       "--enable-control-api=false"});

@@ -4,12 +4,12 @@
 #include <memory>
 #include <thread>
 
-#include "base/handle.h"
+#include "base/event/handle.h"
 #include "kubelet/control/reporters.h"
 #include "kubelet/control/socket.h"
-#include "kubelet/gateway.h"
-#include "kubelet/member.h"
-#include "kubelet/pod_source.h"
+#include "kubelet/core/gateway.h"
+#include "kubelet/core/member.h"
+#include "kubelet/pods/pod_source.h"
 
 namespace mooring::kubelet::control {
 

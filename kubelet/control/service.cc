@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "base/try.h"
+#include "base/util/try.h"
 #include "grpcpp/server_builder.h"
 #include "grpcpp/server_posix.h"
 #include "proto/control.grpc.pb.h"

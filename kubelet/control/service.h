@@ -2,11 +2,11 @@
 
 #include <memory>
 
-#include "base/descriptor.h"
-#include "base/env.h"
+#include "base/env/env.h"
+#include "base/util/descriptor.h"
 #include "kubelet/control/reporters.h"
-#include "kubelet/gateway.h"
-#include "kubelet/pod_source.h"
+#include "kubelet/core/gateway.h"
+#include "kubelet/pods/pod_source.h"
 
 namespace mooring::kubelet::control {
 

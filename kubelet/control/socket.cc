@@ -8,9 +8,9 @@
 #include <cerrno>
 
 #include "absl/strings/str_format.h"
-#include "base/directory_lock.h"
-#include "base/files.h"
-#include "base/try.h"
+#include "base/fs/directory_lock.h"
+#include "base/fs/files.h"
+#include "base/util/try.h"
 
 namespace mooring::kubelet::control {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "base/descriptor.h"
+#include "base/util/descriptor.h"
 
 // The control API's Unix socket. These block.
 namespace mooring::kubelet::control {

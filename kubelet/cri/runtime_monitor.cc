@@ -7,9 +7,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "base/waker.h"
+#include "base/env/wait_reasons.h"
+#include "base/event/waker.h"
 #include "kubelet/cri/runtime_facts.h"
-#include "kubelet/grpc_socket.h"
+#include "kubelet/grpc/grpc_socket.h"
 #include "proto/cri.pb.h"
 
 namespace mooring::kubelet {
@@ -139,7 +140,7 @@ class RuntimeMonitor {
       // Its network may have been waiting for them.
       next_status_ = env_.loop.Mono();
     } else {
-      env_.waits.Set(kCidrPart, {.reason = "PodCidrNotAccepted",
+      env_.waits.Set(kCidrPart, {.reason = base::Reason("PodCidrNotAccepted"),
                                  .message = std::string(status.message()),
                                  .remedy = "check the runtime's log and its CNI template"});
       next_cidrs_ = env_.loop.Mono() + kStatusPeriod;
@@ -176,16 +177,16 @@ class RuntimeMonitor {
 
   void Explain(const std::string& runtime, const std::string& network) {
     if (!failure_.ok()) {
-      env_.waits.Set(kPart, {.reason = "RuntimeUnreachable",
+      env_.waits.Set(kPart, {.reason = base::Reason("RuntimeUnreachable"),
                              .message = std::string(failure_.message()),
                              .remedy = "start or restart the container runtime, and check that it "
                                        "serves CRI v1 at containerRuntimeEndpoint"});
     } else if (!runtime.empty()) {
-      env_.waits.Set(kPart, {.reason = "RuntimeNotReady",
+      env_.waits.Set(kPart, {.reason = base::Reason("RuntimeNotReady"),
                              .message = runtime,
                              .remedy = "check the container runtime's log"});
     } else if (!network.empty()) {
-      env_.waits.Set(kPart, {.reason = "NetworkNotReady",
+      env_.waits.Set(kPart, {.reason = base::Reason("NetworkNotReady"),
                              .message = network,
                              .remedy = "install a CNI configuration, usually in /etc/cni/net.d"});
     } else {
@@ -224,7 +225,7 @@ class RuntimeMonitor {
 }  // namespace
 
 base::Handle MonitorRuntime(Member& member) {
-  return base::Handle([monitor = std::make_shared<RuntimeMonitor>(member)] {});
+  return base::Handle::Own(std::make_unique<RuntimeMonitor>(member));
 }
 
 }  // namespace mooring::kubelet

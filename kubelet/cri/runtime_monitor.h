@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/handle.h"
-#include "kubelet/member.h"
+#include "base/event/handle.h"
+#include "kubelet/core/member.h"
 
 namespace mooring::kubelet {
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "base/files.h"
-#include "base/try.h"
+#include "base/fs/files.h"
+#include "base/util/try.h"
 
 namespace mooring::kubelet {
 namespace {

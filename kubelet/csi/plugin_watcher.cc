@@ -7,8 +7,9 @@
 #include <string>
 #include <utility>
 
-#include "base/try.h"
-#include "base/waker.h"
+#include "base/env/wait_reasons.h"
+#include "base/event/waker.h"
+#include "base/util/try.h"
 #include "kubelet/csi/plugin_sockets.h"
 #include "kubelet/csi/registration.h"
 
@@ -55,7 +56,7 @@ class PluginWatcher {
     if (scan_again_) waker_.Soon();
     if (!found.ok()) {
       env_.waits.Set(kPart,
-                     {.reason = "PluginRegistryUnusable",
+                     {.reason = base::Reason("PluginRegistryUnusable"),
                       .message = std::string(found.status().message()),
                       .remedy = "make " + registry_ + " a directory that this user can read"});
       return waker_.After(kRetryPeriod);
@@ -144,7 +145,7 @@ class PluginWatcher {
 }  // namespace
 
 base::Handle WatchCsiPlugins(Member& member) {
-  return base::Handle([watcher = std::make_shared<PluginWatcher>(member)] {});
+  return base::Handle::Own(std::make_unique<PluginWatcher>(member));
 }
 
 }  // namespace mooring::kubelet

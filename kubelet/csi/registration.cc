@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "base/env/wait_reasons.h"
 
 namespace mooring::kubelet {
 namespace {
@@ -96,7 +97,7 @@ void Registration::Notify(const absl::Status& verdict, bool final) {
 
 void Registration::Fail(const absl::Status& status) {
   env_.waits.Set(part_,
-                 {.reason = "CsiPluginNotRegistered",
+                 {.reason = base::Reason("CsiPluginNotRegistered"),
                   .message = absl::StrCat("plugin ", path_, ": ", status.message()),
                   .remedy = "check the driver's log, or if the driver is gone: rm " + path_});
   callbacks_.failed();

@@ -5,10 +5,10 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "base/env.h"
-#include "base/handle.h"
-#include "base/waker.h"
-#include "kubelet/grpc_socket.h"
+#include "base/env/env.h"
+#include "base/event/handle.h"
+#include "base/event/waker.h"
+#include "kubelet/grpc/grpc_socket.h"
 #include "nodestatus/presence.h"
 #include "proto/csi.pb.h"
 

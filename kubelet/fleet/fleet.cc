@@ -17,16 +17,17 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
-#include "base/absolute_path.h"
-#include "base/directory_lock.h"
-#include "base/ip.h"
-#include "base/memory_files.h"
-#include "base/try.h"
-#include "kube/api.h"
-#include "kube/http2_transport.h"
-#include "kube/wire.h"
+#include "base/fs/absolute_path.h"
+#include "base/fs/directory_lock.h"
+#include "base/fs/memory_files.h"
+#include "base/net/ip.h"
+#include "base/net/url.h"
+#include "base/util/try.h"
+#include "kube/api/api.h"
+#include "kube/transport/http2_transport.h"
+#include "kube/wire/wire.h"
 #include "kubelet/config/complete.h"
-#include "kubelet/member.h"
+#include "kubelet/core/member.h"
 
 namespace mooring::fleet {
 namespace {
@@ -162,7 +163,10 @@ class RunningFleet final : public Fleet {
          kube::Transport& transport, kubelet::Options options)
         : env(loop, std::move(files), base::RandomKeys(), log),
           start(loop.Mono()),
-          member({.env = env, .transport = transport, .options = std::move(options)}) {}
+          member({.env = env,
+                  .transport = transport,
+                  .options = options,
+                  .config = *kubelet::ParseNodeConfig(options)}) {}
 
     base::Env env;
     base::MonoTime start;
@@ -200,11 +204,11 @@ class RunningFleet final : public Fleet {
 
   void Observe(Node& node) {
     const nodestatus::Presence::State state = node.member.presence().state();
-    const certmgr::Identity* serving = node.member.serving_identity();
+    const certmgr::Keeper* serving = node.member.serving_keeper();
     const std::array<bool, kPhases.size()> reached = {
-        node.member.client_identity().pair() != nullptr, state.last_report.has_value(),
+        node.member.client_keeper().slot().pair() != nullptr, state.last_report.has_value(),
         state.last_heartbeat.has_value(), state.ready,
-        serving != nullptr && serving->pair() != nullptr};
+        serving != nullptr && serving->slot().pair() != nullptr};
     for (size_t i = 0; i < reached.size(); ++i) {
       if (!reached[i] || std::exchange(node.reached[i], true)) continue;
       tally_.joins[i].Add(loop_->Mono() - node.start);
@@ -258,8 +262,9 @@ absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Start(const Settings& settings,
     return absl::InvalidArgumentError("--bootstrap-kubeconfig is needed");
   const auto first_ip = base::IpAddress::Parse(settings.first_ip);
   if (!first_ip) return absl::InvalidArgumentError("--first-ip must be an IP address");
-  if (const auto last = OptionsFor(settings, settings.nodes - 1); !last.ok())
-    return base::Within("--name-prefix", last.status());
+  const absl::StatusOr<kubelet::Options> last = OptionsFor(settings, settings.nodes - 1);
+  const absl::Status named = last.ok() ? kubelet::ParseNodeConfig(*last).status() : last.status();
+  if (!named.ok()) return base::Within("--name-prefix", named);
   MOORING_TRY(RaiseFileLimit(settings.nodes));
   RunningFleet::Supplies supplies{.first_ip = *first_ip};
   MOORING_ASSIGN(supplies.bootstrap_files,
@@ -271,13 +276,15 @@ absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Start(const Settings& settings,
 }
 
 absl::StatusOr<int> RemoveNodes(kube::Session& admin, const std::string& name_prefix) {
-  const std::string list = absl::StrCat(kube::kNodes.path, "?limit=500&labelSelector=",
-                                        kube::Escape(absl::StrCat(kFleetKey, "=", name_prefix)));
+  const std::string list = absl::StrCat(
+      kube::kNodes.path,
+      "?limit=500&labelSelector=", base::PercentEncode(absl::StrCat(kFleetKey, "=", name_prefix)));
   int removed = 0;
   kube::ListPage page;
   do {
-    MOORING_ASSIGN(const std::string body,
-                   admin.Call({.target = list + "&continue=" + kube::Escape(page.continue_token)}));
+    MOORING_ASSIGN(
+        const std::string body,
+        admin.Call({.target = list + "&continue=" + base::PercentEncode(page.continue_token)}));
     MOORING_ASSIGN(page, kube::DecodeListPage(body, false));
     for (const std::string& object : page.objects) {
       // A Node that was there first may have been given the label, but never the taint.

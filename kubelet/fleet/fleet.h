@@ -4,8 +4,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "base/log.h"
-#include "kube/session.h"
+#include "base/log/log.h"
+#include "kube/session/session.h"
 #include "kubelet/fleet/tally.h"
 
 namespace mooring::fleet {

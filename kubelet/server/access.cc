@@ -7,10 +7,11 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "base/json.h"
-#include "base/try.h"
+#include "base/net/url.h"
+#include "base/util/json.h"
+#include "base/util/text.h"
+#include "base/util/try.h"
 #include "boost/json/serialize.hpp"
-#include "kube/url.h"
 
 namespace mooring::kubelet {
 namespace {
@@ -95,7 +96,7 @@ absl::StatusOr<Caller> Access::Authenticate(const std::vector<std::string>& chai
 }
 
 absl::StatusOr<Caller> Access::ReviewToken(absl::string_view token) {
-  if (token.empty() || !kube::IsVisibleAscii(token))
+  if (token.empty() || !base::IsVisibleAscii(token))
     return absl::UnauthenticatedError("the token is malformed");
   MOORING_ASSIGN(const ReviewCache::Verdict verdict,
                  Submit(kTokenReview, {{"token", std::string(token)}}, tokens_, call_));

@@ -6,8 +6,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "base/loop.h"
-#include "kube/request.h"
+#include "base/event/loop.h"
+#include "kube/wire/request.h"
 #include "kubelet/server/client_ca.h"
 #include "kubelet/server/review_cache.h"
 #include "kubelet/server/routes.h"

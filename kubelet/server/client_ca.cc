@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "base/pem.h"
-#include "base/tls.h"
-#include "base/try.h"
+#include "base/pki/pem.h"
+#include "base/tls/tls.h"
+#include "base/util/try.h"
 #include "openssl/x509.h"
 #include "openssl/x509v3.h"
 

@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
-#include "base/x509.h"
+#include "base/pki/x509.h"
 
 namespace mooring::kubelet {
 

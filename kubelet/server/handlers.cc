@@ -4,7 +4,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
-#include "base/try.h"
+#include "base/util/try.h"
 #include "kubelet/config/configz.h"
 
 namespace mooring::kubelet {

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "base/log.h"
-#include "base/real_loop.h"
-#include "kubelet/gateway.h"
-#include "kubelet/member.h"
-#include "kubelet/pod_source.h"
+#include "base/event/real_loop.h"
+#include "base/log/log.h"
+#include "kubelet/core/gateway.h"
+#include "kubelet/core/member.h"
+#include "kubelet/pods/pod_source.h"
 #include "kubelet/server/access.h"
 #include "kubelet/server/client_ca.h"
 #include "kubelet/server/node_metrics.h"

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "base/version.h"
+#include "base/util/version.h"
 
 namespace mooring::kubelet {
 namespace {
@@ -13,13 +13,13 @@ namespace {
 constexpr double kHour = 3600;
 constexpr double kDay = 24 * kHour;
 
-double SecondsLeft(const certmgr::Identity* identity, absl::Time now) {
-  const auto pair = identity != nullptr ? identity->pair() : nullptr;
+double SecondsLeft(const certmgr::Keeper* keeper, absl::Time now) {
+  const auto pair = keeper != nullptr ? keeper->slot().pair() : nullptr;
   return pair ? std::floor(absl::ToDoubleSeconds(pair->leaf().not_after - now)) : INFINITY;
 }
 
-double RenewErrors(const certmgr::Identity* identity) {
-  return identity != nullptr ? static_cast<double>(identity->counters().renew_errors) : 0;
+double RenewErrors(const certmgr::Keeper* keeper) {
+  return keeper != nullptr ? static_cast<double>(keeper->slot().renew_errors()) : 0;
 }
 
 }  // namespace
@@ -28,11 +28,11 @@ NodeMetrics::NodeMetrics(Member& member)
     : member_(member),
       serving_ages_({60, kHour, 4 * kHour, kDay, 7 * kDay, 30 * kDay, 90 * kDay, 180 * kDay,
                      360 * kDay, 1440 * kDay}) {
-  certmgr::Identity* serving = member.serving_identity();
+  certmgr::Keeper* serving = member.serving_keeper();
   if (serving == nullptr) return;
-  serving_pair_ = serving->pair();
-  subscription_ = serving->Subscribe([this, serving] {
-    const auto old = std::exchange(serving_pair_, serving->pair());
+  serving_pair_ = serving->slot().pair();
+  subscription_ = serving->slot().Subscribe([this, serving] {
+    const auto old = std::exchange(serving_pair_, serving->slot().pair());
     if (!old || !serving_pair_ || old->leaf().der == serving_pair_->leaf().der) return;
     serving_ages_.Observe(absl::ToDoubleSeconds(member_.env().loop.Now() - old->leaf().not_before));
   });
@@ -43,17 +43,17 @@ void NodeMetrics::AddCertificates(base::MetricsText& metrics) const {
   metrics.Gauge(
       "kubelet_certificate_manager_client_ttl_seconds",
       "Seconds until the client certificate expires; negative after that, +Inf if there is none.",
-      SecondsLeft(&member_.client_identity(), now));
+      SecondsLeft(&member_.client_keeper(), now));
   metrics.Gauge(
       "kubelet_certificate_manager_server_ttl_seconds",
       "Seconds until the serving certificate expires; negative after that, +Inf if there is none.",
-      SecondsLeft(member_.serving_identity(), now));
+      SecondsLeft(member_.serving_keeper(), now));
   metrics.Untyped("kubelet_certificate_manager_client_expiration_renew_errors",
                   "Failed attempts to renew the client certificate.",
-                  RenewErrors(&member_.client_identity()));
+                  RenewErrors(&member_.client_keeper()));
   metrics.Untyped("kubelet_server_expiration_renew_errors",
                   "Failed attempts to renew the serving certificate.",
-                  RenewErrors(member_.serving_identity()));
+                  RenewErrors(member_.serving_keeper()));
   metrics.Histogram("kubelet_certificate_manager_server_rotation_seconds",
                     "The age of each serving certificate when it was replaced.", serving_ages_);
 }

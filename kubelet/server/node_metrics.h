@@ -3,10 +3,10 @@
 #include <memory>
 #include <string>
 
-#include "base/handle.h"
-#include "base/metrics.h"
-#include "base/x509.h"
-#include "kubelet/member.h"
+#include "base/event/handle.h"
+#include "base/log/metrics.h"
+#include "base/pki/x509.h"
+#include "kubelet/core/member.h"
 
 namespace mooring::kubelet {
 

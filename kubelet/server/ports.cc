@@ -3,11 +3,11 @@
 #include <utility>
 #include <vector>
 
-#include "base/file_follower.h"
-#include "base/files.h"
-#include "base/http_server.h"
-#include "base/server_tls.h"
-#include "base/try.h"
+#include "base/env/file_follower.h"
+#include "base/fs/files.h"
+#include "base/http/http_server.h"
+#include "base/tls/server_tls.h"
+#include "base/util/try.h"
 #include "kubelet/server/client_ca.h"
 #include "kubelet/server/handlers.h"
 
@@ -76,7 +76,7 @@ class BoundPorts final : public Ports {
           [this](HttpExchange& exchange, const auto&) { handlers_->ServeReadOnly(exchange); });
     }
     if (!secure_) return;
-    if (certmgr::Identity* serving = member.serving_identity()) FollowCertificate(loop, *serving);
+    if (certmgr::Keeper* serving = member.serving_keeper()) FollowCertificate(*serving);
     if (!member.options().client_ca_file.empty())
       FollowClientCa(member.env(), member.options().client_ca_file);
     secure_->Serve([this](HttpExchange& exchange, const auto& peer) {
@@ -106,13 +106,12 @@ class BoundPorts final : public Ports {
     return absl::OkStatus();
   }
 
-  void FollowCertificate(const base::Loop& loop, certmgr::Identity& serving) {
-    const auto use = [this, &loop, &serving] {
-      const auto pair = serving.pair();
-      secure_->SetCertificate(pair && loop.Now() < pair->leaf().not_after ? pair : nullptr);
+  void FollowCertificate(certmgr::Keeper& serving) {
+    const auto use = [this, &serving] {
+      secure_->SetCertificate(serving.slot().usable() ? serving.slot().pair() : nullptr);
     };
     use();
-    following_.push_back(serving.Subscribe(use));
+    following_.push_back(serving.slot().Subscribe(use));
   }
 
   void FollowClientCa(base::Env& env, const std::string& path) {

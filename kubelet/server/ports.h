@@ -3,10 +3,10 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "base/log.h"
-#include "base/real_loop.h"
-#include "kubelet/member.h"
-#include "kubelet/pod_source.h"
+#include "base/event/real_loop.h"
+#include "base/log/log.h"
+#include "kubelet/core/member.h"
+#include "kubelet/pods/pod_source.h"
 #include "kubelet/server/routes.h"
 #include "mooring/options.h"
 

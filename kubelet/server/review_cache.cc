@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/keys.h"
+#include "base/pki/keys.h"
 
 namespace mooring::kubelet {
 

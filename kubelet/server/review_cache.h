@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
-#include "base/loop.h"
+#include "base/event/loop.h"
 
 namespace mooring::kubelet {
 

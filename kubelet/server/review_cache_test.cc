@@ -4,7 +4,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
-#include "e2e/sim/sim_loop.h"
+#include "base/event/testing/sim_loop.h"
 #include "gtest/gtest.h"
 #include "kubelet/server/review_cache.h"
 

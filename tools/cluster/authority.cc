@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "base/try.h"
+#include "base/util/try.h"
 
 namespace mooring::cluster {
 

@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
-#include "base/x509.h"
+#include "base/pki/x509.h"
 
 namespace mooring::cluster {
 

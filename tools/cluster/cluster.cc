@@ -11,8 +11,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/substitute.h"
 #include "absl/time/clock.h"
-#include "base/files.h"
-#include "base/try.h"
+#include "base/fs/files.h"
+#include "base/util/try.h"
 #include "tools/cluster/authority.h"
 #include "tools/cluster/namespace.h"
 

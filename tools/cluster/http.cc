@@ -1,9 +1,9 @@
 #include "tools/cluster/http.h"
 
-#include <openssl/err.h>
-#include <openssl/ssl.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include "openssl/err.h"
+#include "openssl/ssl.h"
 
 #include <array>
 #include <limits>
@@ -11,14 +11,14 @@
 #include <utility>
 #include <vector>
 
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
+#include "boost/beast/http/parser.hpp"
+#include "boost/beast/http/string_body.hpp"
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "base/ip.h"
-#include "base/try.h"
-#include "base/x509.h"
+#include "base/net/ip.h"
+#include "base/pki/x509.h"
+#include "base/util/try.h"
 #include "tools/cluster/socket.h"
 
 namespace mooring::cluster {

@@ -21,8 +21,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "base/descriptor.h"
-#include "base/try.h"
+#include "base/util/descriptor.h"
+#include "base/util/try.h"
 #include "tools/cluster/process.h"
 
 namespace mooring::cluster {

@@ -17,8 +17,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "base/descriptor.h"
-#include "base/try.h"
+#include "base/util/descriptor.h"
+#include "base/util/try.h"
 #include "tools/cluster/namespace.h"
 
 namespace mooring::cluster {

@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "absl/strings/str_cat.h"
-#include "base/try.h"
+#include "base/util/try.h"
 
 namespace mooring::cluster {
 namespace {

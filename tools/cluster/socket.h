@@ -3,7 +3,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "base/descriptor.h"
+#include "base/util/descriptor.h"
 
 // Blocking TCP sockets. `address` is an IP address.
 namespace mooring::cluster {

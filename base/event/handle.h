@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <utility>
+
+namespace mooring::base {
+
+// Owns work in progress. Destroying or replacing it cancels the work, and no callback follows.
+// That is safe from inside the work's own callback, and after the work or its maker has gone.
+class [[nodiscard]] Handle {
+ public:
+  Handle() = default;
+  explicit Handle(std::function<void()> cancel) : cancel_(std::move(cancel)) {}
+  Handle(Handle&& other) noexcept : cancel_(std::exchange(other.cancel_, nullptr)) {}
+  Handle& operator=(Handle&& other) noexcept {
+    const Handle old(std::exchange(cancel_, std::exchange(other.cancel_, nullptr)));
+    return *this;
+  }
+  ~Handle() {
+    if (cancel_) cancel_();
+  }
+
+  // A handle whose work is the object itself, which lives until the handle is destroyed.
+  template <typename T>
+  static Handle Own(std::unique_ptr<T> object) {
+    return Handle([owned = std::shared_ptr<T>(std::move(object))]() mutable { owned.reset(); });
+  }
+
+  void Reset() { *this = Handle(); }
+
+  // True until Reset, even after the work ends: a callback that uses this as "busy" resets first.
+  explicit operator bool() const { return cancel_ != nullptr; }
+
+ private:
+  std::function<void()> cancel_;
+};
+
+}  // namespace mooring::base

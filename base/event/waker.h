@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "absl/time/time.h"
+#include "base/event/handle.h"
+#include "base/event/loop.h"
+
+namespace mooring::base {
+
+// Schedules a part's Reconcile(). Requests merge: the earliest wins, and a run forgets the rest, so
+// Reconcile() asks again for every deadline that it still has.
+class Waker {
+ public:
+  Waker(Loop& loop, std::function<void()> reconcile);
+  Waker(const Waker&) = delete;
+  Waker& operator=(const Waker&) = delete;
+
+  void Soon() { After(absl::ZeroDuration()); }
+  void After(absl::Duration delay);
+  void At(MonoTime time);
+  // Wakes at least every 30 s on the way, since the wall clock may step or the machine sleep.
+  void At(absl::Time wall_time);
+  // Wakes within 30 s, for a caller whose decision would change if someone set the wall clock.
+  void PollWallClock() { At(absl::InfiniteFuture()); }
+
+ private:
+  Loop& loop_;
+  std::function<void()> reconcile_;
+  std::optional<MonoTime> due_;
+  Handle timer_;
+};
+
+// Uniform in [low, high].
+absl::Duration RandomBetween(Loop& loop, absl::Duration low, absl::Duration high);
+
+// Delays that double from `first` to `cap`, each cut by up to half so that a fleet spreads out.
+class Backoff {
+ public:
+  Backoff(absl::Duration first, absl::Duration cap) : first_(first), cap_(cap), next_(first) {}
+
+  absl::Duration Next(Loop& loop);
+  void Reset() { next_ = first_; }
+
+ private:
+  absl::Duration first_;
+  absl::Duration cap_;
+  absl::Duration next_;
+};
+
+}  // namespace mooring::base

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "base/fs/files.h"
+
+namespace mooring::base {
+
+// Files that live as long as this object. It starts with the root directory alone, takes a relative
+// path as starting there, and follows a link only where it is a path's last part.
+class MemoryFiles final : public Files {
+ public:
+  absl::StatusOr<std::string> Read(const std::string& path) override;
+  absl::Status Write(const std::string& path, absl::string_view content, int mode) override;
+  absl::Status Sync(const std::string& path) override;
+  absl::Status Rename(const std::string& from, const std::string& to) override;
+  absl::Status Symlink(const std::string& target, const std::string& link) override;
+  absl::StatusOr<std::string> ReadLink(const std::string& link) override;
+  absl::Status Remove(const std::string& path) override;
+  absl::Status MakeDirectories(const std::string& path, int mode) override;
+  absl::StatusOr<std::vector<std::string>> List(const std::string& directory) override;
+  absl::StatusOr<FileKind> Kind(const std::string& path) override;
+
+  // Writes the file, after making its directories.
+  absl::Status Put(const std::string& path, absl::string_view content, int mode = 0600);
+  // The mode that the file or directory was made with.
+  absl::StatusOr<int> Mode(const std::string& path);
+  // The absolute path that `path` leads to, whether or not anything is there.
+  absl::StatusOr<std::string> Resolve(const std::string& path);
+
+ private:
+  struct Entry {
+    FileKind kind;
+    std::string content;  // A link's target.
+    int mode;
+  };
+
+  // These need the lock.
+  absl::StatusOr<std::string> Follow(const std::string& path) const;
+  absl::StatusOr<const Entry*> Open(const std::string& path) const;
+  FileKind KindAt(const std::string& normal) const;
+  absl::Status CheckParent(const std::string& normal) const;
+  std::vector<std::string> Children(const std::string& normal) const;
+
+  std::mutex mutex_;
+  std::map<std::string, Entry> entries_ = {{"/", {FileKind::kDirectory, "", 0755}}};
+};
+
+// Absolute, without ".", ".." or repeated slashes.
+std::string NormalPath(absl::string_view path);
+
+}  // namespace mooring::base

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "base/http/socket_stream.h"
+#include "base/util/descriptor.h"
+
+// Non-blocking TCP sockets. `host` is an IP address.
+namespace mooring::base {
+
+struct Listener {
+  Descriptor socket;
+  int port = 0;
+};
+
+// As in Go, an empty or unspecified address stands for both families, if the machine has both.
+absl::StatusOr<Listener> ListenTcp(const std::string& host, int port);
+// The next client, with keep-alive probes and no send delay. If there is none, errno says why.
+Descriptor AcceptTcp(const Listener& listener);
+
+absl::StatusOr<Descriptor> ConnectTcp(const std::string& host, int port, Deadline deadline);
+
+}  // namespace mooring::base

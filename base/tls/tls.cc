@@ -1,0 +1,108 @@
+#include "base/tls/tls.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "base/net/ip.h"
+#include "base/util/try.h"
+#include "openssl/err.h"
+#include "openssl/pool.h"
+#include "openssl/x509.h"
+#include "openssl/x509v3.h"
+
+namespace mooring::base {
+namespace {
+
+using SharedPair = std::shared_ptr<const KeyPair>;
+
+constexpr auto kSignatures = std::to_array<uint16_t>(
+    {SSL_SIGN_ECDSA_SECP256R1_SHA256, SSL_SIGN_ECDSA_SECP384R1_SHA384,
+     SSL_SIGN_ECDSA_SECP521R1_SHA512, SSL_SIGN_ED25519, SSL_SIGN_RSA_PSS_RSAE_SHA256,
+     SSL_SIGN_RSA_PSS_RSAE_SHA384, SSL_SIGN_RSA_PSS_RSAE_SHA512, SSL_SIGN_RSA_PKCS1_SHA256,
+     SSL_SIGN_RSA_PKCS1_SHA384, SSL_SIGN_RSA_PKCS1_SHA512});
+
+// Where a connection keeps its pair.
+int PairSlot() {
+  static const int kSlot = SSL_get_ex_new_index(
+      0, nullptr, nullptr, nullptr, [](void*, void* pair, CRYPTO_EX_DATA*, int, auto, void*) {
+        delete static_cast<SharedPair*>(pair);
+      });
+  return kSlot;
+}
+
+ssl_private_key_result_t Sign(SSL* ssl, uint8_t* out, size_t* out_size, size_t capacity,
+                              uint16_t scheme, const uint8_t* in, size_t in_size) {
+  const SharedPair& pair = *static_cast<SharedPair*>(SSL_get_ex_data(ssl, PairSlot()));
+  const absl::StatusOr<std::string> signature = pair->key->Sign(scheme, Text(in, in_size));
+  if (!signature.ok() || signature->size() > capacity) return ssl_private_key_failure;
+  std::copy(signature->begin(), signature->end(), out);
+  *out_size = signature->size();
+  return ssl_private_key_success;
+}
+
+// A signer cannot decrypt, which only the RSA key exchange asks for.
+constexpr SSL_PRIVATE_KEY_METHOD kSignerMethod = {
+    .sign = Sign,
+    .decrypt = [](SSL*, uint8_t*, size_t*, size_t, const uint8_t*,
+                  size_t) { return ssl_private_key_failure; },
+    .complete = [](SSL*, uint8_t*, size_t*, size_t) { return ssl_private_key_failure; }};
+
+}  // namespace
+
+absl::Status UseKeyPair(SSL* ssl, SharedPair pair) {
+  std::vector<bssl::UniquePtr<CRYPTO_BUFFER>> owners;
+  std::vector<CRYPTO_BUFFER*> chain;
+  for (const Certificate& certificate : pair->chain) {
+    owners.emplace_back(CRYPTO_BUFFER_new(Bytes(certificate.der), certificate.der.size(), nullptr));
+    chain.push_back(owners.back().get());
+  }
+  if (SSL_set_chain_and_key(ssl, chain.data(), chain.size(), nullptr, &kSignerMethod) != 1) {
+    return absl::InvalidArgumentError(absl::StrCat("TLS cannot use the certificate: ", TlsError()));
+  }
+  const std::unique_ptr<SharedPair> old(static_cast<SharedPair*>(SSL_get_ex_data(ssl, PairSlot())));
+  SSL_set_ex_data(ssl, PairSlot(), new SharedPair(std::move(pair)));
+  return absl::OkStatus();
+}
+
+absl::Status TrustRoots(SSL_CTX* context, absl::string_view pem) {
+  X509_STORE* store = SSL_CTX_get_cert_store(context);
+  X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
+  if (pem.empty()) {
+    if (X509_STORE_set_default_paths(store) == 1) return absl::OkStatus();
+    return absl::InternalError(absl::StrCat("cannot load the system's roots: ", TlsError()));
+  }
+  MOORING_ASSIGN(const std::vector<Certificate> roots, ParseCertificates(pem));
+  for (const Certificate& root : roots) {
+    if (X509_STORE_add_cert(store, FromDer(d2i_X509, root.der).get()) != 1) {
+      return absl::InvalidArgumentError(absl::StrCat("cannot trust a certificate: ", TlsError()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+void AcceptSignaturesAsGoDoes(SSL_CTX* context) {
+  SSL_CTX_set_verify_algorithm_prefs(context, kSignatures.data(), kSignatures.size());
+}
+
+absl::Status ExpectServerName(SSL* ssl, const std::string& name) {
+  X509_VERIFY_PARAM* check = SSL_get0_param(ssl);
+  X509_VERIFY_PARAM_set_hostflags(check, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
+  const std::optional<IpAddress> ip = IpAddress::Parse(name);
+  const bool ok = ip ? X509_VERIFY_PARAM_set1_ip(check, Bytes(ip->bytes()), ip->bytes().size()) == 1
+                     : X509_VERIFY_PARAM_set1_host(check, name.data(), name.size()) == 1 &&
+                           SSL_set_tlsext_host_name(ssl, name.c_str()) == 1;
+  if (ok) return absl::OkStatus();
+  ERR_clear_error();
+  return absl::InvalidArgumentError(absl::StrCat("\"", name, "\" cannot be a server's name"));
+}
+
+std::string TlsError() {
+  const uint32_t error = ERR_get_error();
+  ERR_clear_error();
+  const char* reason = error == 0 ? nullptr : ERR_reason_error_string(error);
+  return reason != nullptr ? reason : "unknown TLS error";
+}
+
+}  // namespace mooring::base

@@ -1,0 +1,323 @@
+#include "certmgr/approval/rules.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "base/pki/x509.h"
+#include "certmgr/approval/address.h"
+#include "re2/re2.h"
+
+namespace mooring::approver {
+namespace {
+
+constexpr char kNodesGroup[] = "system:nodes";
+constexpr absl::string_view kNodeUserPrefix = "system:node:";
+constexpr int kMinRsaBits = 2048;
+constexpr int kMinEcdsaBits = 256;
+constexpr size_t kMaxNamed = 5;
+
+// One request and all that it is judged against.
+struct Case {
+  const Policy::Settings& settings;
+  const Request& request;
+  const Cluster& cluster;
+  absl::StatusOr<base::CertificateRequest> parsed;
+  std::string node_name;  // Empty if the requester is not a node.
+  const Node* node = nullptr;
+  // Canonical. The malformed are for the AlternativeNames rule alone.
+  std::vector<std::string> sans;
+  std::vector<std::string> malformed_sans;
+};
+
+template <typename... Parts>
+RuleResult Result(Outcome outcome, const Parts&... parts) {
+  return {.outcome = outcome, .message = absl::StrCat(parts...)};
+}
+
+std::string QuoteSome(const std::vector<std::string>& texts) {
+  std::vector<std::string> quoted;
+  for (size_t i = 0; i < std::min(texts.size(), kMaxNamed); ++i) quoted.push_back(Quote(texts[i]));
+  if (texts.size() > kMaxNamed) quoted.emplace_back("...");
+  return absl::StrCat("[", absl::StrJoin(quoted, ", "), "]");
+}
+
+bool Lists(const Node* node, const std::string& address) {
+  return node != nullptr && std::ranges::binary_search(node->addresses, address);
+}
+
+bool InAny(const std::vector<base::IpPrefix>& ranges, const base::IpAddress& ip) {
+  return std::ranges::any_of(ranges, [&](const auto& range) { return range.Contains(ip); });
+}
+
+RuleResult Requester(const Case& c) {
+  const std::string& user = c.request.username;
+  if (c.node_name.empty()) {
+    return Result(Outcome::kFail, "the requester ", Quote(user), " is not system:node:NAME");
+  }
+  if (!absl::c_linear_search(c.request.groups, kNodesGroup)) {
+    return Result(Outcome::kFail, "the requester ", Quote(user), " is not in ", kNodesGroup);
+  }
+  if (c.parsed.ok() && c.parsed->names.common_name != user) {
+    return Result(Outcome::kFail, "the common name ", Quote(c.parsed->names.common_name),
+                  " is not the requester ", Quote(user));
+  }
+  return {};
+}
+
+RuleResult Signature(const Case& c) {
+  if (!c.parsed.ok()) return Result(Outcome::kFail, c.parsed.status().message());
+  if (c.parsed->signature_valid) return {};
+  return Result(Outcome::kFail, "the request is not signed by its own key");
+}
+
+RuleResult Organization(const Case& c) {
+  const std::vector<std::string>& organizations = c.parsed->names.organizations;
+  if (organizations != std::vector<std::string>{kNodesGroup}) {
+    return Result(Outcome::kFail, "the organisations are ", QuoteSome(organizations), ", not just ",
+                  kNodesGroup);
+  }
+  if (!c.parsed->other_subject_fields) return {};
+  return Result(Outcome::kFail, "the subject has more than an organisation and one common name");
+}
+
+RuleResult Usages(const Case& c) {
+  std::set<std::string> usages(c.request.usages.begin(), c.request.usages.end());
+  // Older kubelets ask for this with any key, and the signer takes both sets.
+  usages.erase("key encipherment");
+  if (usages == std::set<std::string>{"digital signature", "server auth"}) return {};
+  return Result(Outcome::kFail, "the usages are ", QuoteSome(c.request.usages),
+                ", not digital signature and server auth, with or without key encipherment");
+}
+
+RuleResult KeyStrength(const Case& c) {
+  if (c.parsed->key_type == base::KeyType::kEd25519) return {};
+  const bool rsa = c.parsed->key_type == base::KeyType::kRsa;
+  const int least = rsa ? kMinRsaBits : kMinEcdsaBits;
+  if (c.parsed->key_bits >= least) return {};
+  return Result(Outcome::kFail, "the ", rsa ? "RSA" : "ECDSA", " key has ", c.parsed->key_bits,
+                " bits, and needs ", least);
+}
+
+RuleResult NotCa(const Case& c) {
+  if (!c.parsed->requests_ca) return {};
+  return Result(Outcome::kFail, "the request asks for a CA certificate");
+}
+
+RuleResult AlternativeNames(const Case& c) {
+  const auto refuse = [](const std::string& san, absl::string_view kind) {
+    return Result(Outcome::kFail, "SAN ", Quote(san), " is ", kind);
+  };
+  if (!c.parsed->emails.empty()) return refuse(c.parsed->emails.front(), "an email address");
+  if (!c.parsed->uris.empty()) return refuse(c.parsed->uris.front(), "a URI");
+  if (!c.malformed_sans.empty()) {
+    const std::string& san = c.malformed_sans.front();
+    return refuse(san, absl::StrContains(san, '*') ? "a wildcard" : "not a DNS name");
+  }
+  if (c.parsed->other_alternative_names) {
+    return Result(Outcome::kFail, "a SAN is neither a DNS name nor an IP address");
+  }
+  if (c.sans.empty()) return Result(Outcome::kFail, "the request has no SAN");
+  return {};
+}
+
+RuleResult Lifetime(const Case& c) {
+  const int32_t limit = c.settings.options.max_expiration_seconds;
+  const int32_t asked = c.request.expiration_seconds.value_or(0);
+  if (asked <= limit) return {};
+  return Result(Outcome::kFail, "the request asks for ", asked, " s, and --max-expiration-sec is ",
+                limit);
+}
+
+// What makes the address reserved, or "".
+absl::string_view Reservation(const Case& c, const std::string& san) {
+  const std::optional<base::IpAddress> ip = base::IpAddress::Parse(san);
+  if (c.settings.reserved.contains(san) || (ip && InAny(c.settings.reserved_ranges, *ip))) {
+    return "in --reserved-sans";
+  }
+  if (!ip) {
+    if (san == "localhost" || san == "localhost.localdomain" || absl::EndsWith(san, ".localhost")) {
+      return "a loopback name";
+    }
+    const bool service = san == "kubernetes" || san == "kubernetes.default" ||
+                         san == "kubernetes.default.svc" ||
+                         absl::StartsWith(san, "kubernetes.default.svc.");
+    return service ? "a name of the kubernetes Service" : "";
+  }
+  if (ip->is_loopback()) return "a loopback address";
+  if (ip->is_link_local()) return "a link-local address";
+  if (ip->is_unspecified() || ip->is_multicast()) return "not the address of one machine";
+  const bool service = std::ranges::any_of(
+      c.cluster.service_ips, [&](const std::string& text) { return Canonical(text) == san; });
+  return service ? "a cluster IP of the kubernetes Service" : "";
+}
+
+RuleResult NotReserved(const Case& c) {
+  for (const std::string& san : c.sans) {
+    const absl::string_view why = Reservation(c, san);
+    if (!why.empty()) return Result(Outcome::kFail, "SAN ", Quote(san), " is ", why);
+  }
+  return {};
+}
+
+RuleResult ProviderPrefixes(const Case& c) {
+  if (c.settings.prefixes.empty()) return Result(Outcome::kSkip, "no --provider-ip-prefixes");
+  for (const std::string& san : c.sans) {
+    const std::optional<base::IpAddress> ip = base::IpAddress::Parse(san);
+    if (ip && !InAny(c.settings.prefixes, *ip)) {
+      return Result(Outcome::kFail, "SAN ", Quote(san), " is outside --provider-ip-prefixes");
+    }
+  }
+  return {};
+}
+
+RuleResult ProviderNames(const Case& c) {
+  if (c.settings.prefixes.empty()) return Result(Outcome::kSkip, "no --provider-ip-prefixes");
+  for (const std::string& san : c.sans) {
+    if (base::IpAddress::Parse(san)) continue;
+    if (c.settings.regex && !RE2::FullMatch(san, *c.settings.regex)) {
+      return Result(Outcome::kFail, "SAN ", Quote(san), " does not match --provider-regex");
+    }
+    if (!c.settings.regex && san != c.node_name) {
+      return Result(Outcome::kFail, "SAN ", Quote(san),
+                    " is not the node's own name, and there is no --provider-regex");
+    }
+  }
+  return {};
+}
+
+RuleResult NodeExists(const Case& c) {
+  if (c.node != nullptr) return {};
+  return Result(Outcome::kWait, "there is no Node ", Quote(c.node_name));
+}
+
+RuleResult CloudProvider(const Case& c) {
+  if (!c.node->awaits_cloud_provider) return {};
+  return Result(Outcome::kWait, "Node ", Quote(c.node_name),
+                " still has the cloud provider's uninitialized taint");
+}
+
+RuleResult NodeAddresses(const Case& c) {
+  for (const std::string& san : c.sans) {
+    if (Lists(c.node, san)) continue;
+    return Result(Outcome::kWait, "SAN ", Quote(san), " is not among the addresses of Node ",
+                  Quote(c.node_name));
+  }
+  return {};
+}
+
+RuleResult Inventory(const Case& c) {
+  if (!c.settings.options.use_inventory) return Result(Outcome::kSkip, "no --inventory");
+  const Node* entry = c.cluster.inventory.Find(c.node_name);
+  if (entry == nullptr) {
+    return Result(Outcome::kWait, "node ", Quote(c.node_name), " is not in the inventory");
+  }
+  for (const std::string& san : c.sans) {
+    if (san == c.node_name || Lists(entry, san)) continue;
+    return Result(Outcome::kWait, "the inventory does not give SAN ", Quote(san), " to node ",
+                  Quote(c.node_name));
+  }
+  return {};
+}
+
+RuleResult ApiServerHost(const Case& c) {
+  const PolicyOptions& options = c.settings.options;
+  const std::string host = Canonical(c.cluster.api_server_host);
+  if (!absl::c_linear_search(c.sans, host) ||
+      absl::c_linear_search(options.api_server_nodes, c.node_name) ||
+      (options.use_inventory && Lists(c.cluster.inventory.Find(c.node_name), host))) {
+    return {};
+  }
+  return Result(Outcome::kWait, "SAN ", Quote(host),
+                " is the API server's host; if this node is that machine, ",
+                options.use_inventory ? "give it the address in the inventory"
+                                      : "name it in --api-server-nodes");
+}
+
+// With an inventory only its claims count, or one node could block another by claiming its address.
+RuleResult Uncontested(const Case& c) {
+  const bool by_inventory = c.settings.options.use_inventory;
+  const Roster& roster = by_inventory ? c.cluster.inventory : c.cluster.nodes;
+  for (const std::string& san : c.sans) {
+    std::vector<std::string> others = roster.Claimants(san, kMaxNamed + 2);
+    std::erase(others, c.node_name);
+    if (others.empty()) continue;
+    return Result(Outcome::kWait, "SAN ", Quote(san), ", which node ", Quote(c.node_name),
+                  " asks for, is ", by_inventory ? "given by the inventory to " : "claimed by ",
+                  QuoteSome(others));
+  }
+  return {};
+}
+
+// Each includes the ones before it.
+enum class Needs { kNothing, kParsedRequest, kNodeName, kNode };
+
+struct Rule {
+  const char* name;
+  Needs needs;
+  RuleResult (*apply)(const Case&);
+};
+
+constexpr Rule kRules[] = {
+    {"Requester", Needs::kNothing, Requester},
+    {"Signature", Needs::kNothing, Signature},
+    {"Organization", Needs::kParsedRequest, Organization},
+    {"Usages", Needs::kNothing, Usages},
+    {"KeyStrength", Needs::kParsedRequest, KeyStrength},
+    {"NotCA", Needs::kParsedRequest, NotCa},
+    {"AlternativeNames", Needs::kParsedRequest, AlternativeNames},
+    {"Lifetime", Needs::kNothing, Lifetime},
+    {"NotReserved", Needs::kParsedRequest, NotReserved},
+    {"ProviderPrefixes", Needs::kParsedRequest, ProviderPrefixes},
+    {"ProviderNames", Needs::kNodeName, ProviderNames},
+    {"NodeExists", Needs::kNodeName, NodeExists},
+    {"CloudProvider", Needs::kNode, CloudProvider},
+    {"NodeAddresses", Needs::kNode, NodeAddresses},
+    {"Inventory", Needs::kNodeName, Inventory},
+    {"APIServerHost", Needs::kNodeName, ApiServerHost},
+    {kUncontestedRule, Needs::kNodeName, Uncontested},
+};
+
+// Whatever this reports, an earlier rule has failed or waited on, so a skip never approves.
+absl::string_view Missing(const Case& c, Needs needs) {
+  if (needs >= Needs::kParsedRequest && !c.parsed.ok()) return "the request cannot be read";
+  if (needs >= Needs::kNodeName && c.node_name.empty()) return "the requester is not a node";
+  if (needs >= Needs::kNode && c.node == nullptr) return "there is no Node";
+  return "";
+}
+
+Case MakeCase(const Policy::Settings& settings, const Request& request, const Cluster& cluster) {
+  Case c{settings, request, cluster, base::ParseCertificateRequest(request.pem)};
+  if (absl::string_view user = request.username; absl::ConsumePrefix(&user, kNodeUserPrefix)) {
+    c.node_name = std::string(user);
+    c.node = cluster.nodes.Find(user);
+  }
+  if (!c.parsed.ok()) return c;
+  for (const auto* names : {&c.parsed->names.dns_names, &c.parsed->names.ip_addresses}) {
+    for (const std::string& name : *names) {
+      std::string san = Canonical(name);
+      (IsWellFormed(san) ? c.sans : c.malformed_sans).push_back(std::move(san));
+    }
+  }
+  return c;
+}
+
+}  // namespace
+
+std::vector<RuleResult> ApplyRules(const Policy::Settings& settings, const Request& request,
+                                   const Cluster& cluster) {
+  const Case c = MakeCase(settings, request, cluster);
+  std::vector<RuleResult> results;
+  for (const Rule& rule : kRules) {
+    const absl::string_view missing = Missing(c, rule.needs);
+    results.push_back(missing.empty() ? rule.apply(c) : Result(Outcome::kSkip, missing));
+    results.back().rule = rule.name;
+  }
+  return results;
+}
+
+}  // namespace mooring::approver

@@ -1,0 +1,190 @@
+#include "certmgr/csr/csr_tracker.h"
+
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "base/env/wait_reasons.h"
+#include "base/env/watchdog.h"
+#include "base/util/text.h"
+#include "kube/api/api.h"
+
+namespace mooring::certmgr {
+namespace {
+
+using Answer = CsrTracker::Answer;
+
+// The reason for a refusal ends up in a file, an Event and a condition of the Node.
+constexpr size_t kMaxReasonSize = 512;
+
+const api::CsrCondition* FindTrue(const api::Csr& csr, absl::string_view type) {
+  for (const api::CsrCondition& condition : csr.status().conditions()) {
+    if (condition.type() == type && condition.status() != "False") return &condition;
+  }
+  return nullptr;
+}
+
+Answer Refused(Refusal::Kind kind, const api::CsrCondition& condition) {
+  const bool both = !condition.reason().empty() && !condition.message().empty();
+  const std::string text = absl::StrCat(condition.reason(), both ? ": " : "", condition.message());
+  return {Answer::Kind::kRefused, kind,
+          text.empty() ? "no reason was given" : base::Truncated(text, kMaxReasonSize)};
+}
+
+}  // namespace
+
+CsrTracker::CsrTracker(base::Env& env, Requester requester, CsrTemplate request,
+                       std::function<void()> changed)
+    : env_(env),
+      requester_(std::move(requester)),
+      request_(std::move(request)),
+      name_(request_.Name()),
+      changed_(std::move(changed)),
+      waker_(env.loop, [this] { Reconcile(); }),
+      retry_(env.loop, *requester_.client, waker_) {
+  Reconcile();
+}
+
+void CsrTracker::Reconcile() {
+  if (answer_ || !filed_) informer_.reset();
+  if (answer_ || filed_ || work_ || !retry_.Due()) return;
+  if (!signed_) return Sign();
+  work_ = kube::Send<api::Csr>(*requester_.client, kube::Create(kube::kCsrs, *signed_),
+                               [this](const absl::StatusOr<api::Csr>& reply) {
+                                 OnFiled(reply);
+                                 work_.Reset();
+                               });
+}
+
+// A key need not be in memory, so signing may take long, or fail for a while. Neither is a refusal.
+void CsrTracker::Sign() {
+  work_ = base::Compute(
+      env_, {.what = "signing CSR " + name_, .remedy = "check the machine's load (uptime)"},
+      [request = request_] { return request.ToCsr(); },
+      [this](absl::StatusOr<api::Csr> csr) {
+        if (csr.ok()) {
+          signed_ = *std::move(csr);
+          waker_.Soon();
+        } else {
+          retry_.Failed();
+          Show({.reason = base::Reason("CsrNotFiled"),
+                .message = absl::StrCat("cannot sign CSR ", name_, ": ", csr.status().message()),
+                .remedy =
+                    "stop the agent, delete the pending key in --cert-dir, and start it again"});
+        }
+        work_.Reset();
+      });
+}
+
+void CsrTracker::OnFiled(const absl::StatusOr<api::Csr>& reply) {
+  resumed_ = absl::IsAlreadyExists(reply.status());
+  if (resumed_) {
+    env_.log.Info("Resuming a certificate signing request", {{"csr", name_}});
+    return Watch("");
+  }
+  if (!reply.ok()) {
+    retry_.Failed();
+    return OnError(reply.status());
+  }
+  env_.log.Info("Filed a certificate signing request",
+                {{"csr", name_},
+                 {"signer", request_.purpose.signer},
+                 {"names", ListAlternativeNames(request_.names)}});
+  Watch(reply->metadata().resource_version());
+  OnSeen(*reply);
+}
+
+void CsrTracker::Watch(const std::string& resource_version) {
+  filed_ = true;
+  kube::Informer<api::Csr>::Callbacks callbacks;
+  callbacks.changed = [this](const std::string&, const api::Csr& csr) { OnSeen(csr); };
+  callbacks.deleted = [this](const std::string&, const api::Csr*) { OnDeleted(); };
+  callbacks.listed = [this] {
+    if (!informer_->Contains(name_)) OnDeleted();
+  };
+  callbacks.health = [this](const absl::Status& status) {
+    if (!status.ok()) return OnError(status);
+    if (progress_) Show(*progress_);
+  };
+  informer_.emplace(env_, *requester_.client,
+                    kube::ReflectOptions{.resource = kube::kCsrs,
+                                         .field_selector = "metadata.name=" + name_,
+                                         .resource_version = resource_version},
+                    std::move(callbacks));
+}
+
+void CsrTracker::OnSeen(const api::Csr& csr) {
+  if (answer_) return;
+  if (!request_.Matches(csr)) {
+    return Finish({Answer::Kind::kRefused, Refusal::Kind::kUnusable,
+                   "a different request has taken its name"});
+  }
+  if (const auto* denied = FindTrue(csr, "Denied"))
+    return Finish(Refused(Refusal::Kind::kDenied, *denied));
+  if (const auto* failed = FindTrue(csr, "Failed"))
+    return Finish(Refused(Refusal::Kind::kFailed, *failed));
+
+  const std::string& signer = request_.purpose.signer;
+  if (FindTrue(csr, "Approved") == nullptr) {
+    const std::string& filer = csr.spec().username();
+    if (resumed_ && !requester_.token_user.empty() && absl::StartsWith(filer, kTokenUserPrefix) &&
+        filer != requester_.token_user) {
+      return Finish({.kind = Answer::Kind::kSuperseded});
+    }
+    progress_ = {.reason = base::Reason("CsrPending"),
+                 .message = absl::StrCat("CSR ", name_, " for ", signer, " is not approved yet"),
+                 .remedy = "kubectl certificate approve " + name_};
+  } else if (csr.status().certificate().empty()) {
+    progress_ = {.reason = base::Reason("CsrNotSigned"),
+                 .message = absl::StrCat("CSR ", name_, " is approved but not signed yet"),
+                 .remedy = absl::StrCat("check that the signer for ", signer,
+                                        " is running; kube-controller-manager signs for "
+                                        "kubernetes.io/ if it has --cluster-signing-cert-file")};
+  } else {
+    return Finish({.text = csr.status().certificate()});
+  }
+  Show(*progress_);
+}
+
+void CsrTracker::OnDeleted() {
+  if (answer_ || !filed_) return;
+  env_.log.Info("The certificate signing request was deleted", {{"csr", name_}});
+  filed_ = false;
+  progress_.reset();
+  retry_.Failed();
+}
+
+void CsrTracker::OnError(const absl::Status& error) {
+  const int http_status = kube::HttpStatus(error);
+  std::string message = absl::StrCat("cannot file or watch CSR ", name_, ": ", error.message());
+  if (http_status == 401) {
+    Show({.reason = base::Reason("CsrUnauthorized"),
+          .message = std::move(message),
+          .remedy = absl::StrCat("put a valid credential in ", requester_.kubeconfig,
+                                 "; `kubeadm token create` makes a bootstrap token")});
+  } else if (http_status / 100 == 4 && http_status != 429) {
+    Show({.reason = base::Reason("CsrForbidden"),
+          .message = std::move(message),
+          .remedy = absl::StrCat("let the user of ", requester_.kubeconfig,
+                                 " create, list and watch CSRs, as the ClusterRole "
+                                 "system:node-bootstrapper does; if an admission webhook refused "
+                                 "it, see `kubectl get validatingwebhookconfigurations`")});
+  } else if (!progress_) {
+    Show({.reason = base::Reason("CsrNotFiled"),
+          .message = std::move(message),
+          .remedy = "check the API server: kubectl get --raw '/readyz?verbose'"});
+  }
+}
+
+void CsrTracker::Show(Wait wait) {
+  wait_ = std::move(wait);
+  changed_();
+}
+
+void CsrTracker::Finish(Answer answer) {
+  answer_ = std::move(answer);
+  waker_.Soon();
+  changed_();
+}
+
+}  // namespace mooring::certmgr

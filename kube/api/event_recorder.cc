@@ -1,0 +1,164 @@
+#include "kube/api/event_recorder.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/event/waker.h"
+#include "kube/api/api.h"
+#include "kube/client/retry.h"
+#include "proto/event.pb.h"
+
+namespace mooring::kube {
+namespace {
+
+constexpr size_t kMaxQueued = 512;
+constexpr size_t kMaxSubjects = 4096;
+// Events are in no hurry, and must not compete with the join or the change that they tell of.
+constexpr absl::Duration kDelay = absl::Milliseconds(250);
+constexpr int kBurst = 25;
+constexpr absl::Duration kRefill = absl::Minutes(5);
+// A server that is starting refuses for a moment what it will soon allow.
+constexpr int kMaxRefusals = 4;
+// Leaves room for a suffix in the 253 bytes of a name.
+constexpr size_t kMaxNamePrefix = 236;
+
+bool SaysTheSame(const api::Event& a, const api::Event& b) {
+  return a.reason() == b.reason() && a.message() == b.message() && a.type() == b.type() &&
+         a.involved_object().SerializeAsString() == b.involved_object().SerializeAsString();
+}
+
+class Recorder final : public EventRecorder {
+ public:
+  Recorder(base::Env& env, Client& client, std::string component, std::string host)
+      : env_(env),
+        client_(client),
+        component_(std::move(component)),
+        host_(std::move(host)),
+        waker_(env.loop, [this] { Reconcile(); }),
+        retry_(env.loop, client, waker_) {}
+
+  void Normal(const EventSubject& subject, absl::string_view reason, std::string message) override {
+    Record(subject, "Normal", reason, std::move(message));
+  }
+
+  void Warning(const EventSubject& subject, absl::string_view reason,
+               std::string message) override {
+    Record(subject, "Warning", reason, std::move(message));
+  }
+
+ private:
+  void Record(const EventSubject& subject, const char* type, absl::string_view reason,
+              std::string message) {
+    api::Event event = NewEvent(subject);
+    event.set_type(type);
+    event.set_reason(std::string(reason));
+    event.set_message(std::move(message));
+    for (api::Event& queued : queue_) {
+      if (!SaysTheSame(queued, event)) continue;
+      queued.set_count(queued.count() + 1);
+      *queued.mutable_last_timestamp() = event.last_timestamp();
+      return;
+    }
+    if (!Admit(absl::StrCat(type, "/", subject.kind, "/", subject.name))) {
+      return env_.log.Verbose(2, "Dropping an Event over the rate limit", {{"reason", reason}});
+    }
+    if (queue_.size() == kMaxQueued) queue_.pop_front();
+    if (queue_.empty()) not_before_ = env_.loop.Mono() + kDelay;
+    queue_.push_back(std::move(event));
+    waker_.Soon();
+  }
+
+  api::Event NewEvent(const EventSubject& subject) {
+    const absl::Time now = env_.loop.Now();
+    last_suffix_ = std::max(last_suffix_ + 1, absl::ToUnixNanos(now));
+    api::Event event;
+    event.mutable_metadata()->set_name(
+        absl::StrCat(subject.name.substr(0, kMaxNamePrefix), ".", absl::Hex(last_suffix_)));
+    event.mutable_metadata()->set_namespace_("default");
+    api::ObjectReference& object = *event.mutable_involved_object();
+    object.set_api_version(subject.api_version);
+    object.set_kind(subject.kind);
+    object.set_name(subject.name);
+    object.set_uid(subject.uid);
+    event.mutable_source()->set_component(component_);
+    event.mutable_source()->set_host(host_);
+    event.set_reporting_component(component_);
+    event.set_reporting_instance(host_);
+    *event.mutable_first_timestamp() = *event.mutable_last_timestamp() = ToTime(now);
+    event.set_count(1);
+    return event;
+  }
+
+  // A token bucket for each key, kept as the time at which it will be full again.
+  bool Admit(const std::string& key) {
+    const base::MonoTime now = env_.loop.Mono();
+    if (full_at_.size() == kMaxSubjects && !full_at_.contains(key)) {
+      full_at_.erase(
+          std::min_element(full_at_.begin(), full_at_.end(),
+                           [](const auto& a, const auto& b) { return a.second < b.second; }));
+    }
+    base::MonoTime& full_at = full_at_.try_emplace(key, now).first->second;
+    const base::MonoTime next = std::max(full_at, now) + kRefill;
+    if (next - now > kRefill * kBurst) return false;
+    full_at = next;
+    return true;
+  }
+
+  void Reconcile() {
+    if (request_ || (!sending_ && queue_.empty()) || !retry_.Due()) return;
+    if (!sending_) {
+      if (env_.loop.Mono() < not_before_) return waker_.At(not_before_);
+      sending_ = std::move(queue_.front());
+      queue_.pop_front();
+      refusals_ = 0;
+    }
+    request_ = client_.Call(kube::Create(kEvents, *sending_),
+                            [this](const auto& reply) { OnWritten(reply.status()); });
+  }
+
+  void OnWritten(const absl::Status& status) {
+    request_.Reset();
+    // AlreadyExists: an earlier try landed, and its reply was lost.
+    if (!status.ok() && !absl::IsAlreadyExists(status)) {
+      const bool refused = absl::IsPermissionDenied(status) || absl::IsNotFound(status) ||
+                           absl::IsInvalidArgument(status);
+      if (!refused || ++refusals_ < kMaxRefusals) return retry_.Failed();
+      env_.log.Warning("Dropping an Event that the server refuses", {{"err", status}});
+    }
+    sending_.reset();
+    retry_.Succeeded();
+    waker_.Soon();
+  }
+
+  base::Env& env_;
+  Client& client_;
+  const std::string component_;
+  const std::string host_;
+  int64_t last_suffix_ = 0;
+  std::map<std::string, base::MonoTime> full_at_;
+  std::list<api::Event> queue_;
+  base::MonoTime not_before_;
+  std::optional<api::Event> sending_;
+  int refusals_ = 0;
+  base::Waker waker_;
+  Retry retry_;
+  base::Handle request_;
+};
+
+}  // namespace
+
+EventSubject NodeSubject(const std::string& name) {
+  return {.api_version = "v1", .kind = "Node", .name = name, .uid = name};
+}
+
+std::unique_ptr<EventRecorder> EventRecorder::Create(base::Env& env, Client& client,
+                                                     std::string component, std::string host) {
+  return std::make_unique<Recorder>(env, client, std::move(component), std::move(host));
+}
+
+}  // namespace mooring::kube

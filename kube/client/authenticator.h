@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "base/env/env.h"
+#include "base/event/handle.h"
+#include "base/event/waker.h"
+#include "kube/config/exec_plugin.h"
+#include "kube/config/kubeconfig.h"
+#include "mooring/status.h"
+
+namespace mooring::kube {
+
+// Turns a Credential into the token and key pair to use now, reading its token file or running its
+// plugin off the loop. As in client-go, a plugin runs only for a credential that has nothing else.
+class Authenticator {
+ public:
+  struct Callbacks {
+    std::function<void()> refreshed;
+    std::function<void(const Wait&)> failed;
+  };
+
+  // `cluster` outlives it.
+  Authenticator(base::Env& env, const Cluster& cluster, Credential credential, Callbacks callbacks);
+  Authenticator(const Authenticator&) = delete;
+  Authenticator& operator=(const Authenticator&) = delete;
+
+  const Credential& credential() const { return credential_; }
+  const Secrets& secrets() const { return secrets_; }
+
+  // Whether secrets() may be used. If not, one of the callbacks follows.
+  bool Prepare();
+  // The server answered 401 to this token.
+  void Rejected(const std::string& token);
+
+ private:
+  void Fetch();
+  void OnToken(absl::StatusOr<std::string> text);
+  void OnPlugin(absl::StatusOr<Secrets> secrets);
+
+  base::Env& env_;
+  const Cluster& cluster_;
+  const Credential credential_;
+  const Callbacks callbacks_;
+  const bool runs_plugin_;
+  Secrets secrets_;
+  bool stale_;
+  base::Backoff backoff_{absl::Milliseconds(500), absl::Seconds(5)};
+  base::MonoTime not_before_;
+  base::Waker waker_;
+  base::Handle fetch_;
+};
+
+}  // namespace mooring::kube

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "base/env/env.h"
+#include "base/event/handle.h"
+#include "kube/config/kubeconfig.h"
+#include "kube/transport/transport.h"
+#include "kube/wire/request.h"
+
+namespace mooring::kube {
+
+// The HTTP status behind an error from the client, or 0 if the server did not answer.
+int HttpStatus(const absl::Status& status);
+
+// The API server as one identity sees it, over one connection that is made on demand, checked with
+// pings and replaced when it stalls, trying every server and every address. Used on the loop;
+// callbacks never run inside the call that set them up, and may destroy the client.
+//
+// Errors carry the server's message, and their code says what to do:
+//   NotFound 404, AlreadyExists 409, Aborted 409 Conflict: read again and redo;
+//   OutOfRange 410 or a version too new: list again;
+//   Unauthenticated 401, PermissionDenied 403, InvalidArgument other 4xx: wait for a repair;
+//   ResourceExhausted 429, Internal 5xx, Unavailable, DeadlineExceeded: retry, though a write may
+//   have landed; FailedPrecondition: there is no cluster or credential yet, and nothing was sent;
+//   DataLoss: the reply is too large or makes no sense.
+class Client {
+ public:
+  // While it cannot reach a server it says why in env.waits, under `part`.
+  static std::unique_ptr<Client> Create(base::Env& env, Transport& transport, std::string part);
+  virtual ~Client() = default;
+
+  // Giving either of these what the client has already changes nothing.
+  virtual void SetCluster(Cluster cluster) = 0;
+  // Switches at once. Calls in flight finish on the old connection; its streams end with OK.
+  virtual void SetCredential(Credential credential) = 0;
+  // Sends `probe` with the credential on a connection of its own. Any answer but 401 or 5xx proves
+  // it, and the client switches to that connection as SetCredential would. Else nothing changes.
+  virtual base::Handle ProveCredential(Credential credential, Request probe,
+                                       std::function<void(absl::Status)> done) = 0;
+
+  // Gives the body of a 2xx reply. Honours Retry-After, and resends what is safe to resend.
+  virtual base::Handle Call(Request request,
+                            std::function<void(absl::StatusOr<std::string>)> done) = 0;
+  // Gives the body of a 2xx reply in pieces; the first, which is empty, says that it has begun.
+  virtual base::Handle Stream(Request request, std::function<void(absl::string_view)> data,
+                              std::function<void(absl::Status)> done) = 0;
+
+  // Called when it is worth trying again: on a new credential, or a success after an outage.
+  virtual base::Handle OnRecovered(std::function<void()> callback) = 0;
+  // Called with the HTTP status of each answer to the current credential.
+  virtual base::Handle OnAnswer(std::function<void(int)> callback) = 0;
+
+  // The CAs that the client trusts now, in PEM. Empty if it has no cluster, or uses the system's.
+  virtual const std::string& ca_pem() const = 0;
+  // Called when the cluster or its CAs have changed.
+  virtual base::Handle OnClusterChanged(std::function<void()> callback) = 0;
+
+  // The URL in use, or "".
+  virtual std::string endpoint() const = 0;
+  // Requests so far by method and HTTP status, which is 0 where there was no answer.
+  using Counts = std::map<std::pair<std::string, int>, uint64_t>;
+  virtual const Counts& counts() const = 0;
+};
+
+}  // namespace mooring::kube

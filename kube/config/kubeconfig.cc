@@ -1,0 +1,297 @@
+#include "kube/config/kubeconfig.h"
+
+#include <cstdlib>
+#include <initializer_list>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/config/yaml.h"
+#include "base/fs/absolute_path.h"
+#include "base/net/url.h"
+#include "base/util/text.h"
+#include "base/util/try.h"
+
+namespace mooring::kube {
+namespace {
+
+using base::Yaml;
+
+constexpr absl::string_view kServiceAccount = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+// Other keys are passed over, as other programs add their own.
+absl::Status CheckKeys(const Yaml& map, std::initializer_list<absl::string_view> known) {
+  MOORING_ASSIGN(const std::vector<Yaml> entries, map.Entries());
+  for (const Yaml& entry : entries) {
+    for (const absl::string_view key : known) {
+      if (entry.key() != key && absl::EqualsIgnoreCase(entry.key(), key)) {
+        return entry.Error(absl::StrCat("keys are case-sensitive; write ", key));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The `kind` (context, cluster or user) that `reference` names.
+absl::StatusOr<Yaml> Named(const Yaml& root, const std::string& kind, const Yaml& reference) {
+  MOORING_ASSIGN(const std::string wanted, reference.String());
+  MOORING_ASSIGN(const std::vector<Yaml> items, root[kind + "s"].Items());
+  std::optional<Yaml> found;
+  std::vector<std::string> names;
+  for (const Yaml& item : items) {
+    MOORING_TRY(CheckKeys(item, {"name", kind}));
+    MOORING_ASSIGN(const std::string name, item["name"].String());
+    names.push_back(base::QuoteYaml(name));
+    if (name != wanted) continue;
+    if (found) return item.Error(absl::StrCat("a second ", kind, " is named ", names.back()));
+    found = item[kind];
+  }
+  if (found) return *found;
+  const std::string problem =
+      wanted.empty() ? "not set"
+                     : absl::StrCat("there is no ", kind, " named ", base::QuoteYaml(wanted));
+  if (names.empty()) return reference.Error(absl::StrCat(problem, "; ", kind, "s is empty"));
+  return reference.Error(absl::StrCat(problem, "; choose from ", absl::StrJoin(names, ", ")));
+}
+
+absl::StatusOr<std::string> Path(const Yaml& value, const std::string& directory) {
+  MOORING_ASSIGN(const std::string path, value.String());
+  if (absl::StrContains(path, "-----BEGIN") || absl::StartsWith(path, "LS0tLS1CRUdJTi")) {
+    return value.Error(absl::StrCat("must be a path; put inline data in ", value.key(), "-data"));
+  }
+  return path.empty() ? path : base::JoinPath(directory, path);
+}
+
+// Reads `key` and its twin, KEY-data.
+absl::Status FileOrData(const Yaml& map, const std::string& key, const std::string& directory,
+                        std::string& file, std::string& pem) {
+  MOORING_ASSIGN(file, Path(map[key], directory));
+  const Yaml data = map[key + "-data"];
+  MOORING_ASSIGN(const std::string encoded, data.String());
+  if (encoded.empty()) return absl::OkStatus();
+  if (!file.empty()) return data.Error(absl::StrCat(key, " is set too; remove one of them"));
+  if (encoded == "DATA+OMITTED" || encoded == "REDACTED") {
+    return data.Error("was left out by `kubectl config view`; export the file with --raw");
+  }
+  if (!absl::Base64Unescape(encoded, &pem)) {
+    return data.Error("is not base64; encode the PEM file with `base64 -w0`");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> ReadRoots(base::Files& files, const std::string& path) {
+  MOORING_ASSIGN(std::string pem, files.Read(path));
+  const absl::Status parsed = base::ParseCertificates(pem).status();
+  if (!parsed.ok()) return base::Within(path, parsed);
+  return pem;
+}
+
+absl::Status ReadTrust(base::Files& files, const Yaml& map, const std::string& directory,
+                       Cluster& cluster) {
+  MOORING_TRY(FileOrData(map, "certificate-authority", directory, cluster.ca_file, cluster.ca_pem));
+  if (!cluster.ca_file.empty()) {
+    absl::StatusOr<std::string> pem = ReadRoots(files, cluster.ca_file);
+    if (!pem.ok()) return map["certificate-authority"].Error(pem.status().message());
+    cluster.ca_pem = *std::move(pem);
+  } else if (!cluster.ca_pem.empty()) {
+    const absl::Status parsed = base::ParseCertificates(cluster.ca_pem).status();
+    if (!parsed.ok()) return map["certificate-authority-data"].Error(parsed.message());
+  }
+  const Yaml insecure = map["insecure-skip-tls-verify"];
+  MOORING_ASSIGN(cluster.insecure_skip_tls_verify, insecure.Bool());
+  if (cluster.insecure_skip_tls_verify && !cluster.ca_pem.empty()) {
+    return insecure.Error("contradicts the certificate authority; remove one of them");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Cluster> ReadCluster(base::Files& files, const Yaml& map,
+                                    const std::string& directory) {
+  MOORING_TRY(CheckKeys(map, {"server", "certificate-authority", "certificate-authority-data",
+                              "insecure-skip-tls-verify", "tls-server-name", "proxy-url"}));
+  Cluster cluster;
+  MOORING_ASSIGN(const std::string server, map["server"].String());
+  if (server.empty()) return map["server"].Error("not set; give the API server's https URL");
+  const absl::StatusOr<base::Url> url = base::ParseUrl(server, "https");
+  if (!url.ok()) return map["server"].Error(url.status().message());
+  if (url->scheme != "https") return map["server"].Error("must be an https URL");
+  cluster.servers = {absl::StrContains(server, "://") ? server : "https://" + server};
+
+  MOORING_ASSIGN(cluster.tls_server_name, map["tls-server-name"].String());
+  if (!base::IsVisibleAscii(cluster.tls_server_name))
+    return map["tls-server-name"].Error("must be a DNS name or an IP address, in ASCII");
+  MOORING_ASSIGN(cluster.proxy_url, map["proxy-url"].String());
+  if (!cluster.proxy_url.empty()) {
+    const absl::Status proxy = base::ParseUrl(cluster.proxy_url, "http").status();
+    if (!proxy.ok()) return map["proxy-url"].Error(proxy.message());
+  }
+  MOORING_TRY(ReadTrust(files, map, directory, cluster));
+  return cluster;
+}
+
+absl::StatusOr<ExecPlugin> ReadExec(const Yaml& map, const std::string& directory) {
+  MOORING_TRY(CheckKeys(map, {"apiVersion", "command", "args", "env", "installHint",
+                              "provideClusterInfo", "interactiveMode"}));
+  ExecPlugin exec;
+  MOORING_ASSIGN(exec.api_version, map["apiVersion"].String());
+  if (exec.api_version != "client.authentication.k8s.io/v1" &&
+      exec.api_version != "client.authentication.k8s.io/v1beta1") {
+    return map["apiVersion"].Error("must be client.authentication.k8s.io/v1 or /v1beta1");
+  }
+  MOORING_ASSIGN(exec.command, map["command"].String());
+  if (exec.command.empty()) return map["command"].Error("not set; name the program to run");
+  if (absl::StrContains(exec.command, '/')) exec.command = base::JoinPath(directory, exec.command);
+  MOORING_ASSIGN(exec.args, map["args"].Strings());
+  MOORING_ASSIGN(const std::vector<Yaml> variables, map["env"].Items());
+  for (const Yaml& variable : variables) {
+    MOORING_TRY(CheckKeys(variable, {"name", "value"}));
+    auto& [name, value] = exec.env.emplace_back();
+    MOORING_ASSIGN(name, variable["name"].String());
+    MOORING_ASSIGN(value, variable["value"].String());
+    if (name.empty()) return variable["name"].Error("not set");
+  }
+  MOORING_ASSIGN(exec.install_hint, map["installHint"].String());
+  MOORING_ASSIGN(exec.provide_cluster_info, map["provideClusterInfo"].Bool());
+  MOORING_ASSIGN(const std::string mode, map["interactiveMode"].String());
+  if (!mode.empty() && mode != "Never" && mode != "IfAvailable") {
+    return map["interactiveMode"].Error("must be Never or IfAvailable: a plugin gets no terminal");
+  }
+  return exec;
+}
+
+// Passing over these would make requests as someone other than the file says.
+absl::Status RefuseUnsupported(const Yaml& user) {
+  for (const char* key : {"auth-provider", "username", "password", "as", "as-uid"}) {
+    const Yaml value = user[key];
+    if (value.is_null() || (value.is_scalar() && value.String()->empty())) continue;
+    return value.Error("is not supported; use a client certificate, a token or an exec plugin");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<User> ReadUser(const Yaml& map, const std::string& directory) {
+  MOORING_TRY(CheckKeys(map, {"client-certificate", "client-certificate-data", "client-key",
+                              "client-key-data", "token", "tokenFile", "exec"}));
+  MOORING_TRY(RefuseUnsupported(map));
+  User user;
+  MOORING_TRY(FileOrData(map, "client-certificate", directory, user.certificate_file,
+                         user.certificate_pem));
+  MOORING_TRY(FileOrData(map, "client-key", directory, user.key_file, user.key_pem));
+  const bool has_certificate = !user.certificate_file.empty() || !user.certificate_pem.empty();
+  const bool has_key = !user.key_file.empty() || !user.key_pem.empty();
+  if (has_certificate != has_key) {
+    return map[has_key ? "client-certificate" : "client-key"].Error(
+        "not set; a client certificate and its key go together");
+  }
+  MOORING_ASSIGN(user.token, map["token"].String());
+  absl::StripAsciiWhitespace(&user.token);
+  if (!base::IsVisibleAscii(user.token)) {
+    return map["token"].Error("holds a space, a line break or a character that is not ASCII");
+  }
+  MOORING_ASSIGN(user.token_file, Path(map["tokenFile"], directory));
+  if (!map["exec"].is_null()) {
+    MOORING_ASSIGN(user.exec, ReadExec(map["exec"], directory));
+  }
+  return user;
+}
+
+absl::StatusOr<std::string> InlineOrFile(base::Files& files, absl::string_view key,
+                                         const std::string& pem, const std::string& path) {
+  if (path.empty()) return pem;
+  absl::StatusOr<std::string> content = files.Read(path);
+  return content.ok() ? content : base::Within(key, content.status());
+}
+
+}  // namespace
+
+absl::StatusOr<Kubeconfig> LoadKubeconfig(base::Files& files, const std::string& path) {
+  MOORING_ASSIGN(const std::string text, files.Read(path));
+  MOORING_ASSIGN(const Yaml root, Yaml::Parse(text, path));
+  if (root.is_null()) return absl::InvalidArgumentError(absl::StrCat(path, ": the file is empty"));
+  MOORING_TRY(CheckKeys(root, {"kind", "current-context", "contexts", "clusters", "users"}));
+  MOORING_ASSIGN(const std::string kind, root["kind"].String());
+  if (!kind.empty() && kind != "Config") {
+    return root["kind"].Error("must be Config: this file is not a kubeconfig");
+  }
+  MOORING_ASSIGN(const Yaml context, Named(root, "context", root["current-context"]));
+  MOORING_TRY(CheckKeys(context, {"cluster", "user"}));
+
+  const std::string directory = base::DirName(base::AbsolutePath(path));
+  Kubeconfig config;
+  MOORING_ASSIGN(const Yaml cluster, Named(root, "cluster", context["cluster"]));
+  MOORING_ASSIGN(config.cluster, ReadCluster(files, cluster, directory));
+  MOORING_ASSIGN(const std::string user_name, context["user"].String());
+  if (!user_name.empty()) {
+    MOORING_ASSIGN(const Yaml user, Named(root, "user", context["user"]));
+    MOORING_ASSIGN(config.user, ReadUser(user, directory));
+  }
+  return config;
+}
+
+absl::StatusOr<Kubeconfig> InClusterKubeconfig(base::Files& files) {
+  const absl::string_view host = absl::NullSafeStringView(std::getenv("KUBERNETES_SERVICE_HOST"));
+  const absl::string_view port = absl::NullSafeStringView(std::getenv("KUBERNETES_SERVICE_PORT"));
+  if (host.empty() || port.empty()) {
+    return absl::FailedPreconditionError(
+        "KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not set; outside a pod, give "
+        "--kubeconfig");
+  }
+  Kubeconfig config;
+  const bool v6 = absl::StrContains(host, ':');
+  config.cluster.servers = {absl::StrCat("https://", v6 ? "[" : "", host, v6 ? "]:" : ":", port)};
+  config.cluster.ca_file = base::JoinPath(kServiceAccount, "ca.crt");
+  MOORING_ASSIGN(config.cluster.ca_pem, ReadRoots(files, config.cluster.ca_file));
+  config.user.token_file = base::JoinPath(kServiceAccount, "token");
+  MOORING_TRY(files.Read(config.user.token_file).status());
+  return config;
+}
+
+std::string FormatKubeconfig(const Cluster& cluster, const std::string& pair_path) {
+  std::string out =
+      "apiVersion: v1\nkind: Config\nclusters:\n- name: default-cluster\n  cluster:\n";
+  const auto add = [&out](absl::string_view key, absl::string_view value) {
+    if (!value.empty()) absl::StrAppend(&out, "    ", key, ": ", base::QuoteYaml(value), "\n");
+  };
+  if (!cluster.servers.empty()) add("server", cluster.servers.front());
+  add("certificate-authority", cluster.ca_file);
+  if (cluster.ca_file.empty())
+    add("certificate-authority-data", absl::Base64Escape(cluster.ca_pem));
+  add("tls-server-name", cluster.tls_server_name);
+  add("proxy-url", cluster.proxy_url);
+  if (cluster.insecure_skip_tls_verify) out += "    insecure-skip-tls-verify: true\n";
+  out += "users:\n- name: default-auth\n  user:\n";
+  add("client-certificate", base::AbsolutePath(pair_path));
+  add("client-key", base::AbsolutePath(pair_path));
+  out +=
+      "contexts:\n- name: default-context\n  context:\n    cluster: default-cluster\n"
+      "    user: default-auth\ncurrent-context: default-context\n";
+  return out;
+}
+
+absl::StatusOr<Credential> LoadCredential(base::Files& files, const User& user) {
+  Credential credential{.token = user.token, .token_file = user.token_file, .exec = user.exec};
+  if (user.certificate_file.empty() && user.certificate_pem.empty()) return credential;
+  MOORING_ASSIGN(
+      const std::string chain,
+      InlineOrFile(files, "client-certificate", user.certificate_pem, user.certificate_file));
+  // One read of a file that holds both, since a rotation may replace it between two.
+  std::string key = chain;
+  if (user.key_file.empty() || user.key_file != user.certificate_file) {
+    MOORING_ASSIGN(key, InlineOrFile(files, "client-key", user.key_pem, user.key_file));
+  }
+  absl::StatusOr<std::shared_ptr<const base::KeyPair>> pair = base::LoadKeyPair(chain, key);
+  if (!pair.ok()) {
+    const auto source = [](absl::string_view field, const std::string& file) {
+      return absl::StrCat(field, file.empty() ? "-data" : " ", file);
+    };
+    return base::Within(absl::StrCat(source("client-certificate", user.certificate_file), " with ",
+                                     source("client-key", user.key_file)),
+                        pair.status());
+  }
+  credential.pair = *std::move(pair);
+  return credential;
+}
+
+}  // namespace mooring::kube

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "base/fs/files.h"
+#include "base/pki/x509.h"
+
+namespace mooring::kube {
+
+// Where the API server is, and how to know it.
+struct Cluster {
+  std::vector<std::string> servers;  // https URLs, tried in turn.
+  std::string ca_file;               // Absolute. The client follows changes to it.
+  std::string ca_pem;  // Inline, or the file as first read. Empty: the system's roots.
+  std::string tls_server_name;
+  std::string proxy_url;
+  bool insecure_skip_tls_verify = false;
+  bool operator==(const Cluster&) const = default;
+};
+
+struct ExecPlugin {
+  std::string api_version;
+  std::string command;
+  std::vector<std::string> args;
+  std::vector<std::pair<std::string, std::string>> env;
+  std::string install_hint;
+  bool provide_cluster_info = false;
+  bool operator==(const ExecPlugin&) const = default;
+};
+
+// A kubeconfig's user, as written. Paths are absolute and not yet read.
+struct User {
+  std::string certificate_file;
+  std::string key_file;
+  std::string certificate_pem;
+  std::string key_pem;
+  std::string token;
+  std::string token_file;
+  std::optional<ExecPlugin> exec;
+  bool operator==(const User&) const = default;
+};
+
+// The current context of a kubeconfig file.
+struct Kubeconfig {
+  Cluster cluster;
+  User user;
+  bool operator==(const Kubeconfig&) const = default;
+};
+
+// Reads the file and its CA file, but not the user's files. Blocks. NotFound means that `path`
+// itself is missing; every error names the file and field, and none quotes a secret.
+absl::StatusOr<Kubeconfig> LoadKubeconfig(base::Files& files, const std::string& path);
+
+// A pod's service account, from the environment and the mounted files. Blocks.
+absl::StatusOr<Kubeconfig> InClusterKubeconfig(base::Files& files);
+
+// The kubeconfig that a bootstrap leaves: this cluster, with certificate and key in `pair_path`.
+std::string FormatKubeconfig(const Cluster& cluster, const std::string& pair_path);
+
+// How a client proves who it is. The client re-reads `token_file` and runs `exec` as they need.
+struct Credential {
+  std::shared_ptr<const base::KeyPair> pair;
+  std::string token;
+  std::string token_file;
+  std::optional<ExecPlugin> exec;
+};
+
+// Reads the user's certificate and key, if it has them. Blocks. Does not look at dates.
+absl::StatusOr<Credential> LoadCredential(base::Files& files, const User& user);
+
+}  // namespace mooring::kube

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "base/env/env.h"
+#include "base/event/handle.h"
+#include "base/event/signal.h"
+#include "kube/client/client.h"
+#include "proto/node.pb.h"
+
+namespace mooring::kube {
+
+inline constexpr absl::string_view kCloudProviderTaint =
+    "node.cloudprovider.kubernetes.io/uninitialized";
+
+bool HasTaint(const api::Node& node, absl::string_view key);
+// Null if the Node has none of that type.
+const api::NodeCondition* FindCondition(const api::Node& node, absl::string_view type);
+
+// A local copy of one Node, kept current by a watch. If the server refuses it, env.waits says so.
+class NodeInformer {
+ public:
+  NodeInformer(base::Env& env, Client& client, std::string name);
+  NodeInformer(const NodeInformer&) = delete;
+  NodeInformer& operator=(const NodeInformer&) = delete;
+
+  const std::string& name() const { return name_; }
+  // Whether a list has succeeded.
+  bool synced() const { return synced_; }
+  // Null before it is synced, and while there is no such Node.
+  const api::Node* node() const { return node_ ? &*node_ : nullptr; }
+
+  // Called when it first syncs and after every change.
+  base::Handle Subscribe(std::function<void()> changed) {
+    return changed_.Subscribe(std::move(changed));
+  }
+
+ private:
+  void Replace(std::optional<api::Node> node);
+  void ReportHealth(const absl::Status& status);
+
+  base::Env& env_;
+  std::string name_;
+  bool synced_ = false;
+  std::optional<api::Node> node_;
+  bool listing_ = false;
+  std::optional<api::Node> listed_;  // What the list in progress has brought.
+  base::Signal<> changed_;
+  base::Handle watch_;
+};
+
+}  // namespace mooring::kube

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/env/env.h"
+#include "base/event/handle.h"
+#include "base/event/real_loop.h"
+#include "kube/client/client.h"
+#include "kube/config/kubeconfig.h"
+#include "kube/transport/transport.h"
+
+namespace mooring::kube {
+
+// A loop of its own with a client on it, for whatever talks to a cluster without being a node. It
+// follows changes to the kubeconfig and to the certificate files that it names.
+class Session {
+ public:
+  // An empty `kubeconfig` means the pod's service account. Reads the files, and sends nothing.
+  static absl::StatusOr<std::unique_ptr<Session>> Open(const std::string& kubeconfig,
+                                                       const base::Logger& log);
+  // Not on the loop.
+  ~Session();
+
+  // As first read.
+  const Cluster& cluster() const { return cluster_; }
+  base::RealLoop& loop() { return *loop_; }
+  // Calls `start` on the loop, and keeps its work until the session ends.
+  void Keep(const std::function<base::Handle()>& start);
+  // Calls the API server and blocks. Not on the loop.
+  absl::StatusOr<std::string> Call(Request request);
+
+  // On the loop only.
+  base::Env& env() { return *env_; }
+  Client& client() { return *client_; }
+
+ private:
+  Session() = default;
+  void Use(const std::string& path, const Kubeconfig& config, Credential credential);
+
+  Cluster cluster_;
+  const std::unique_ptr<base::RealLoop> loop_ = base::RealLoop::Start();
+  std::unique_ptr<base::Env> env_;
+  std::unique_ptr<Transport> transport_;
+  std::unique_ptr<Client> client_;
+  std::vector<std::string> followed_;
+  base::Handle follower_;
+  base::Handle reload_;
+  std::vector<base::Handle> work_;
+};
+
+}  // namespace mooring::kube

@@ -1,0 +1,322 @@
+#include "kube/transport/http2_connection.h"
+
+#include "nghttp2/nghttp2.h"
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "base/event/signal.h"
+#include "base/event/waker.h"
+
+namespace mooring::kube {
+namespace {
+
+// Bytes are handed on as they come, so a wide window costs no memory here.
+constexpr int32_t kWindow = 4 << 20;
+constexpr uint32_t kMaxHeaderSize = 64 << 10;
+// A long list must not keep the loop from other nodes' heartbeats.
+constexpr int kReadsPerTurn = 16;
+
+absl::string_view View(const uint8_t* bytes, size_t size) {
+  return {reinterpret_cast<const char*>(bytes), size};
+}
+
+nghttp2_nv Field(std::string& name, std::string& value) {
+  return {reinterpret_cast<uint8_t*>(name.data()), reinterpret_cast<uint8_t*>(value.data()),
+          name.size(), value.size(), NGHTTP2_NV_FLAG_NONE};
+}
+
+// nghttp2's callbacks only take notes. Readers are called afterwards, when they may do anything.
+class Session : public std::enable_shared_from_this<Session> {
+ public:
+  Session(base::Loop& loop, std::unique_ptr<ByteStream> stream, std::string authority)
+      : stream_(std::move(stream)),
+        authority_(std::move(authority)),
+        session_(NewSession(this), nghttp2_session_del),
+        waker_(loop, [this] { Pump(); }) {
+    const std::array<nghttp2_settings_entry, 3> settings = {
+        {{NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
+         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, kWindow},
+         {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, kMaxHeaderSize}}};
+    nghttp2_submit_settings(session_.get(), NGHTTP2_FLAG_NONE, settings.data(), settings.size());
+    nghttp2_session_set_local_window_size(session_.get(), NGHTTP2_FLAG_NONE, 0, kWindow);
+    waker_.Soon();
+  }
+
+  bool open() const {
+    return stream_ && nghttp2_session_check_request_allowed(session_.get()) != 0;
+  }
+
+  base::Handle Send(WireRequest request, WireReader reader) {
+    int32_t id = open() ? Submit(request) : -1;
+    if (id < 0) {
+      id = --last_unsent_id_;
+      NoteEnd(id, absl::AbortedError("the connection is closing"));
+    }
+    calls_[id] = std::make_shared<Call>(std::move(reader), std::move(request.body));
+    waker_.Soon();
+    return base::Handle([weak = weak_from_this(), id] {
+      if (const auto self = weak.lock()) self->Forget(id);
+    });
+  }
+
+  base::Handle Ping(std::function<void()> answered) {
+    if (!stream_) return {};
+    const uint64_t id = ++last_ping_;
+    nghttp2_submit_ping(session_.get(), NGHTTP2_FLAG_NONE, reinterpret_cast<const uint8_t*>(&id));
+    waker_.Soon();
+    return pong_.Subscribe([id, answered = std::move(answered)](uint64_t acknowledged) {
+      if (acknowledged == id) answered();
+    });
+  }
+
+  // No callback follows, though one may be running.
+  void Close() {
+    closed_ = true;
+    stream_.reset();
+  }
+
+ private:
+  struct Call {
+    WireReader reader;
+    std::string body;
+    size_t body_sent = 0;
+    bool sent = false;  // The server may have seen it.
+    int status = 0;
+    HttpFields headers;
+    size_t header_size = 0;
+    bool answered = false;  // Its final headers have come.
+  };
+
+  static Session& Of(void* self) { return *static_cast<Session*>(self); }
+
+  static nghttp2_session* NewSession(Session* self) {
+    nghttp2_session_callbacks* callbacks = nullptr;
+    nghttp2_session_callbacks_new(&callbacks);
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, OnHeader);
+    nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, OnFrame);
+    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, OnData);
+    nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, OnSent);
+    nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, OnStreamClosed);
+    nghttp2_session* session = nullptr;
+    nghttp2_session_client_new(&session, callbacks, self);
+    nghttp2_session_callbacks_del(callbacks);
+    return session;
+  }
+
+  int32_t Submit(WireRequest& request) {
+    HttpFields pseudo = {{":method", request.method},
+                         {":scheme", "https"},
+                         {":authority", authority_},
+                         {":path", request.target}};
+    if (!request.body.empty()) {
+      request.headers.emplace_back("content-length", absl::StrCat(request.body.size()));
+    }
+    std::vector<nghttp2_nv> fields;
+    fields.reserve(pseudo.size() + request.headers.size());
+    for (auto& [name, value] : pseudo) fields.push_back(Field(name, value));
+    for (auto& [name, value] : request.headers) fields.push_back(Field(name, value));
+    const nghttp2_data_provider body{.read_callback = ReadBody};
+    return nghttp2_submit_request(session_.get(), nullptr, fields.data(), fields.size(),
+                                  request.body.empty() ? nullptr : &body, nullptr);
+  }
+
+  // Null once it has ended or been cancelled.
+  std::shared_ptr<Call> Find(int32_t id) const {
+    const auto it = calls_.find(id);
+    return it == calls_.end() ? nullptr : it->second;
+  }
+
+  void Forget(int32_t id) {
+    const auto node = calls_.extract(id);
+    if (!node || id < 0 || !stream_) return;
+    if (node.mapped()->sent && nghttp2_session_find_stream(session_.get(), id) == nullptr) return;
+    nghttp2_submit_rst_stream(session_.get(), NGHTTP2_FLAG_NONE, id, NGHTTP2_CANCEL);
+    waker_.Soon();
+  }
+
+  static ssize_t ReadBody(nghttp2_session* /*session*/, int32_t id, uint8_t* buffer, size_t size,
+                          uint32_t* flags, nghttp2_data_source* /*source*/, void* self) {
+    const auto call = Of(self).Find(id);
+    if (!call) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    size = call->body.copy(reinterpret_cast<char*>(buffer), size, call->body_sent);
+    call->body_sent += size;
+    if (call->body_sent == call->body.size()) *flags |= NGHTTP2_DATA_FLAG_EOF;
+    return static_cast<ssize_t>(size);
+  }
+
+  static int OnSent(nghttp2_session* /*session*/, const nghttp2_frame* frame, void* self) {
+    if (const auto call = Of(self).Find(frame->hd.stream_id)) call->sent = true;
+    return 0;
+  }
+
+  static int OnHeader(nghttp2_session* /*session*/, const nghttp2_frame* frame, const uint8_t* name,
+                      size_t name_size, const uint8_t* value, size_t value_size, uint8_t /*flags*/,
+                      void* self) {
+    const auto call = Of(self).Find(frame->hd.stream_id);
+    if (!call || call->answered) return 0;
+    call->header_size += name_size + value_size;
+    if (call->header_size > kMaxHeaderSize) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    if (View(name, name_size) != ":status") {
+      call->headers.emplace_back(View(name, name_size), View(value, value_size));
+    } else if (!absl::SimpleAtoi(View(value, value_size), &call->status)) {
+      return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    }
+    return 0;
+  }
+
+  static int OnFrame(nghttp2_session* /*session*/, const nghttp2_frame* frame, void* self) {
+    Session& session = Of(self);
+    const nghttp2_frame_hd& head = frame->hd;
+    if (head.type == NGHTTP2_PING && (head.flags & NGHTTP2_FLAG_ACK) != 0) {
+      uint64_t id = 0;
+      std::memcpy(&id, frame->ping.opaque_data, sizeof(id));
+      session.notes_.emplace_back([&session, id] { session.pong_.Emit(id); });
+    }
+    if (head.type != NGHTTP2_HEADERS && head.type != NGHTTP2_DATA) return 0;
+    if (head.type == NGHTTP2_HEADERS) session.NoteHeaders(head.stream_id);
+    if ((head.flags & NGHTTP2_FLAG_END_STREAM) != 0) session.NoteEnd(head.stream_id, {});
+    return 0;
+  }
+
+  static int OnData(nghttp2_session* /*session*/, uint8_t /*flags*/, int32_t id,
+                    const uint8_t* bytes, size_t size, void* self) {
+    // The bytes lie in the buffer of Receive, which delivers them before it reads again.
+    Of(self).notes_.emplace_back([&session = Of(self), id, data = View(bytes, size)] {
+      if (const auto call = session.Find(id)) call->reader.data(data);
+    });
+    return 0;
+  }
+
+  static int OnStreamClosed(nghttp2_session* /*session*/, int32_t id, uint32_t code, void* self) {
+    const auto call = Of(self).Find(id);
+    if (!call) return 0;
+    // nghttp2 gives this code also to the streams that a GOAWAY leaves out.
+    const bool refused = code == NGHTTP2_REFUSED_STREAM && !call->answered;
+    Of(self).NoteEnd(id, {refused ? absl::StatusCode::kAborted : absl::StatusCode::kUnavailable,
+                          absl::StrCat("the request was reset: ", nghttp2_http2_strerror(code))});
+    return 0;
+  }
+
+  void NoteHeaders(int32_t id) {
+    const auto call = Find(id);
+    if (!call || call->answered) return;
+    HttpFields headers = std::exchange(call->headers, {});
+    if (call->status < 200) return;
+    call->answered = true;
+    notes_.emplace_back([this, id, headers = std::move(headers)] {
+      if (const auto call = Find(id)) call->reader.headers(call->status, headers);
+    });
+  }
+
+  // The first for a call counts.
+  void NoteEnd(int32_t id, absl::Status status) {
+    notes_.emplace_back([this, id, status = std::move(status)] {
+      const auto call = Find(id);
+      Forget(id);
+      if (call) call->reader.done(status);
+    });
+  }
+
+  void Deliver() {
+    for (const auto& note : std::exchange(notes_, {})) {
+      if (!closed_) note();
+    }
+  }
+
+  void Pump() {
+    const auto self = shared_from_this();
+    Flush();
+    Deliver();
+    for (int i = 0; stream_ && !awaiting_; ++i) {
+      if (i == kReadsPerTurn) return waker_.Soon();
+      Receive();
+      Flush();
+      Deliver();
+    }
+  }
+
+  void Receive() {
+    std::array<char, size_t{16} << 10> buffer;  // NOLINT(*-member-init): Read fills it.
+    const absl::StatusOr<size_t> size = stream_->Read(absl::MakeSpan(buffer));
+    if (!size.ok()) return Fail(size.status().message());
+    if (*size == 0) {
+      awaiting_ = true;
+      return stream_->WhenReadable([this] {
+        awaiting_ = false;
+        Pump();
+      });
+    }
+    const ssize_t result = nghttp2_session_mem_recv(
+        session_.get(), reinterpret_cast<const uint8_t*>(buffer.data()), *size);
+    if (result < 0) Fail(nghttp2_strerror(static_cast<int>(result)));
+    Deliver();
+  }
+
+  // All that is ready goes in one write, and so in one TLS record if it fits.
+  void Flush() {
+    if (!stream_) return;
+    std::string output;
+    const uint8_t* bytes = nullptr;
+    ssize_t size = 0;
+    while ((size = nghttp2_session_mem_send(session_.get(), &bytes)) > 0) {
+      absl::StrAppend(&output, View(bytes, size));
+    }
+    if (!output.empty()) stream_->Write(output);
+    if (size < 0) return Fail(nghttp2_strerror(static_cast<int>(size)));
+    if (nghttp2_session_want_read(session_.get()) == 0) Fail("the HTTP/2 session has ended");
+  }
+
+  void Fail(absl::string_view why) {
+    stream_.reset();
+    for (const auto& [id, call] : calls_) {
+      NoteEnd(id, call->sent ? absl::UnavailableError(why) : absl::AbortedError(why));
+    }
+  }
+
+  std::unique_ptr<ByteStream> stream_;  // Null once it has failed.
+  const std::string authority_;
+  const std::unique_ptr<nghttp2_session, decltype(&nghttp2_session_del)> session_;
+  std::map<int32_t, std::shared_ptr<Call>> calls_;
+  int32_t last_unsent_id_ = 0;  // Calls that never get a stream have negative ids.
+  uint64_t last_ping_ = 0;
+  base::Signal<uint64_t> pong_;
+  std::vector<std::function<void()>> notes_;
+  bool awaiting_ = false;
+  bool closed_ = false;
+  base::Waker waker_;
+};
+
+// The session outlives this while it is calling a reader that destroys the connection.
+class Http2Connection final : public Connection {
+ public:
+  explicit Http2Connection(std::shared_ptr<Session> session) : session_(std::move(session)) {}
+  ~Http2Connection() override { session_->Close(); }
+
+  base::Handle Send(WireRequest request, WireReader reader) override {
+    return session_->Send(std::move(request), std::move(reader));
+  }
+  base::Handle Ping(std::function<void()> answered) override {
+    return session_->Ping(std::move(answered));
+  }
+  bool open() const override { return session_->open(); }
+
+ private:
+  const std::shared_ptr<Session> session_;
+};
+
+}  // namespace
+
+std::unique_ptr<Connection> StartHttp2(base::Loop& loop, std::unique_ptr<ByteStream> stream,
+                                       std::string authority) {
+  return std::make_unique<Http2Connection>(
+      std::make_shared<Session>(loop, std::move(stream), std::move(authority)));
+}
+
+}  // namespace mooring::kube

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/event/loop.h"
+#include "kube/transport/byte_stream.h"
+#include "kube/transport/transport.h"
+
+namespace mooring::kube {
+
+// Speaks HTTP/2 on `stream`, as a client of `authority`.
+std::unique_ptr<Connection> StartHttp2(base::Loop& loop, std::unique_ptr<ByteStream> stream,
+                                       std::string authority);
+
+}  // namespace mooring::kube

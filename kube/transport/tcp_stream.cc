@@ -1,0 +1,145 @@
+#include "kube/transport/tcp_stream.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+#include "boost/asio/posix/stream_descriptor.hpp"
+
+#include "base/event/asio_loop.h"
+#include "base/util/descriptor.h"
+
+namespace mooring::kube {
+namespace {
+
+using Socket = boost::asio::posix::stream_descriptor;
+
+// Far above any request, so only a peer that has stopped reading gets here.
+constexpr size_t kMaxUnsent = size_t{64} << 20;
+
+class TcpStream final : public ByteStream {
+ public:
+  TcpStream(base::RealLoop& loop, std::vector<std::string> addresses, int port)
+      : socket_(base::IoContext(loop)), untried_(std::move(addresses)), port_(port) {
+    ConnectNext(EDESTADDRREQ);
+  }
+
+  absl::StatusOr<size_t> Read(absl::Span<char> buffer) override {
+    if (connected_) {
+      // Also after a failed write: what the peer said before it closed tells more than EPIPE.
+      const ssize_t size = recv(socket_.native_handle(), buffer.data(), buffer.size(), 0);
+      if (size > 0) return size;
+      if (size == 0) return absl::UnavailableError("the connection was closed");
+      if (errno != EAGAIN) error_ = errno;
+    }
+    if (error_ == 0) return 0;
+    return absl::UnavailableError(std::system_category().message(error_));
+  }
+
+  void Write(absl::string_view bytes) override {
+    if (error_ != 0) return;
+    if (unsent_.size() > kMaxUnsent) return Fail(ENOBUFS);
+    const bool idle = connected_ && unsent_.empty();
+    unsent_.append(bytes.data(), bytes.size());
+    if (idle) Flush();
+  }
+
+  void WhenReadable(std::function<void()> ready) override {
+    ready_ = std::move(ready);
+    if (connected_) Await(Socket::wait_read, &TcpStream::Wake);
+  }
+
+ private:
+  void Await(Socket::wait_type what, void (TcpStream::*step)()) {
+    socket_.async_wait(what, [this, step, alive = std::weak_ptr(alive_)](const auto& /*error*/) {
+      if (!alive.expired()) (this->*step)();
+    });
+  }
+
+  void Wake() {
+    if (ready_) std::exchange(ready_, nullptr)();
+  }
+
+  void ConnectNext(int error) {
+    while (!untried_.empty()) {
+      error = Begin(untried_.front());
+      untried_.erase(untried_.begin());
+      if (error == 0) return Await(Socket::wait_write, &TcpStream::OnConnectEnded);
+    }
+    error_ = error;
+    Wake();
+  }
+
+  // Gives an errno. Asio's own sockets would be inherited by an embedder's child processes.
+  int Begin(const std::string& address) {
+    const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    addrinfo* found = nullptr;
+    if (getaddrinfo(address.c_str(), std::to_string(port_).c_str(), &hints, &found) != 0) {
+      return EINVAL;
+    }
+    const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> peer(found, freeaddrinfo);
+    base::Descriptor fd(socket(peer->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (!fd) return errno;
+    const int on = 1;
+    setsockopt(fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+    if (connect(fd.get(), peer->ai_addr, peer->ai_addrlen) != 0 && errno != EINPROGRESS) {
+      return errno;
+    }
+    boost::system::error_code error;
+    if (socket_.assign(fd.get(), error)) return error.value();
+    fd.Release();
+    return 0;
+  }
+
+  void OnConnectEnded() {
+    int error = 0;
+    socklen_t size = sizeof(error);
+    getsockopt(socket_.native_handle(), SOL_SOCKET, SO_ERROR, &error, &size);
+    if (error != 0) {
+      const base::Descriptor refused(socket_.release());
+      return ConnectNext(error);
+    }
+    connected_ = true;
+    Flush();
+    Wake();
+  }
+
+  void Flush() {
+    if (unsent_.empty()) return;
+    const ssize_t size =
+        send(socket_.native_handle(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
+    if (size < 0 && errno != EAGAIN) return Fail(errno);
+    // A copy, so that an idle connection holds no buffer.
+    if (size > 0) unsent_.substr(size).swap(unsent_);
+    if (!unsent_.empty()) Await(Socket::wait_write, &TcpStream::Flush);
+  }
+
+  // The shutdown wakes the reader.
+  void Fail(int error) {
+    error_ = error;
+    unsent_.clear();
+    shutdown(socket_.native_handle(), SHUT_RDWR);
+  }
+
+  Socket socket_;
+  std::vector<std::string> untried_;
+  const int port_;
+  bool connected_ = false;
+  int error_ = 0;
+  std::string unsent_;
+  std::function<void()> ready_;
+  const std::shared_ptr<bool> alive_ = std::make_shared<bool>();
+};
+
+}  // namespace
+
+std::unique_ptr<ByteStream> ConnectTcp(base::RealLoop& loop, std::vector<std::string> addresses,
+                                       int port) {
+  return std::make_unique<TcpStream>(loop, std::move(addresses), port);
+}
+
+}  // namespace mooring::kube

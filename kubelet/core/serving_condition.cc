@@ -1,0 +1,67 @@
+#include "kubelet/core/serving_condition.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "certmgr/serving/serving_keeper.h"
+
+namespace mooring::kubelet {
+namespace {
+
+constexpr char kSource[] = "serving-certificate";
+
+// A join passes through several reasons for having no certificate. Each would cost a status write.
+constexpr absl::Duration kReasonSettles = absl::Seconds(2);
+
+bool Failing(const Facts& facts) { return !facts.pending && facts.conditions[0].status == "False"; }
+
+}  // namespace
+
+ServingCondition::ServingCondition(base::Env& env, certmgr::Keeper& keeper,
+                                   nodestatus::Presence& presence, bool holds_ready)
+    : env_(env),
+      keeper_(keeper),
+      presence_(presence),
+      holds_ready_(holds_ready),
+      reported_{.pending = true},
+      waker_(env.loop, [this] { Reconcile(); }),
+      keeper_subscription_(keeper.slot().Subscribe([this] { waker_.Soon(); })),
+      waits_subscription_(env.waits.Subscribe([this] { waker_.Soon(); })) {
+  presence_.SetFacts(nodestatus::Rank::kBuiltIn, kSource, reported_);
+  waker_.Soon();
+}
+
+Facts ServingCondition::Observe() const {
+  if (!keeper_.slot().loaded()) return {.pending = true};
+  Condition condition{"ServingCertificateReady", "False"};
+  const auto pair = keeper_.slot().pair();
+  if (keeper_.slot().usable()) {
+    return {.conditions = {{condition.type, "True", "ServingCertificateValid",
+                            "the secure port has a valid certificate"}}};
+  }
+  condition.reason = pair ? "ServingCertificateExpired" : "ServingCertificateMissing";
+  condition.message =
+      pair ? "the serving certificate has expired" : "there is no serving certificate";
+  if (const Wait* wait = env_.waits.Find(certmgr::kServingPart)) {
+    condition.reason = wait->reason;
+    absl::StrAppend(&condition.message, ": ", wait->message, "; remedy: ", wait->remedy);
+  }
+  Facts facts{.conditions = {condition}};
+  if (holds_ready_) facts.not_ready = {condition.message};
+  return facts;
+}
+
+void ServingCondition::Reconcile() {
+  Facts facts = Observe();
+  if (facts == reported_) return;
+  const base::MonoTime now = env_.loop.Mono();
+  if (Failing(facts) && Failing(reported_) && now < reported_at_ + kReasonSettles) {
+    waker_.At(reported_at_ + kReasonSettles);
+    return;
+  }
+  reported_ = std::move(facts);
+  reported_at_ = now;
+  presence_.SetFacts(nodestatus::Rank::kBuiltIn, kSource, reported_);
+}
+
+}  // namespace mooring::kubelet

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "kube/api/quantity.h"
+
+namespace mooring::nodestatus {
+
+using Resources = std::map<std::string, kube::Quantity>;
+
+// What the options keep back from pods: the reservations and the hard eviction thresholds.
+class Reservations {
+ public:
+  // The kubelet's settings of these names, as written.
+  struct Settings {
+    std::map<std::string, std::string> kube_reserved;
+    std::map<std::string, std::string> system_reserved;
+    std::string reserved_system_cpus;
+    std::map<std::string, std::string> eviction_hard;
+  };
+
+  // An error names the setting.
+  static absl::StatusOr<Reservations> Parse(const Settings& settings);
+
+  // The least that must stay free of `capacity` for an eviction signal such as memory.available.
+  int64_t Threshold(const std::string& signal, int64_t capacity) const;
+  Resources Allocatable(const Resources& capacity) const;
+
+ private:
+  struct Limit {
+    int64_t amount = 0;
+    float share = 0;  // As imprecise as the kubelet's, so that both report the same.
+  };
+
+  absl::Status AddReserved(const std::map<std::string, std::string>& reserved);
+  absl::Status AddLimit(const std::string& signal, absl::string_view text);
+
+  std::multimap<std::string, kube::Quantity> reserved_;
+  std::map<std::string, Limit> limits_;
+};
+
+}  // namespace mooring::nodestatus
