@@ -11,8 +11,8 @@
 
 namespace mooring::base {
 
-// What every part of one node is given. It outlives those parts. Files and keys are shared
-// pointers because off-loop work may outlive all of them.
+// The services that every component of one node is given. It outlives those components. The files
+// and the key generator are shared pointers because off-loop work may outlive all of them.
 struct Env {
   Env(Loop& loop, std::shared_ptr<Files> files, std::shared_ptr<KeyGenerator> keys,
       const Logger& log)

@@ -6,6 +6,8 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/str_join.h"
+#include "base/env/watchdog.h"
 #include "base/event/loop.h"
 #include "base/fs/files.h"
 
@@ -58,7 +60,8 @@ class Follower {
     outdated_ = static_cast<bool>(reading_);
     if (outdated_) return;
     reading_ = Compute(
-        env_.loop, [files = env_.files, paths = paths_] { return ReadAll(*files, paths); },
+        env_, FileOperation("reading", absl::StrJoin(paths_, " ")),
+        [files = env_.files, paths = paths_] { return ReadAll(*files, paths); },
         [this](const Reading& reading) { Finish(reading); });
   }
 
@@ -68,7 +71,7 @@ class Follower {
     if (Watch(reading.directories) || outdated_) Read();
     if (last_ == reading.contents) return;
     last_ = reading.contents;
-    const auto changed = changed_;  // It may destroy this.
+    const auto changed = changed_;  // The callback may destroy this object.
     changed(reading.contents);
   }
 
@@ -96,8 +99,7 @@ class Follower {
 
 Handle FollowFiles(Env& env, std::vector<std::string> paths,
                    std::function<void(const Contents&)> changed) {
-  auto follower = std::make_shared<Follower>(env, std::move(paths), std::move(changed));
-  return Handle([follower = std::move(follower)]() mutable { follower.reset(); });
+  return Handle::Own(std::make_unique<Follower>(env, std::move(paths), std::move(changed)));
 }
 
 }  // namespace mooring::base

@@ -10,8 +10,9 @@
 
 namespace mooring::base {
 
-// Reads the files off the loop and calls `changed` with one result per path: once at first, then
-// whenever a result differs. Notices edits, renames, files that appear, and moved link targets.
+// Reads the files off the loop and calls `changed` with one result for each path: once at first,
+// and then whenever a result differs. It notices edits, renames, new files and links whose targets
+// move.
 Handle FollowFiles(Env& env, std::vector<std::string> paths,
                    std::function<void(const std::vector<absl::StatusOr<std::string>>&)> changed);
 

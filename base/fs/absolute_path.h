@@ -11,7 +11,8 @@
 
 namespace mooring::base {
 
-// `path` from the working directory. It stays as it is if it is empty, or that directory is gone.
+// Resolves `path` against the working directory. It is returned unchanged if it is empty, or if
+// that directory no longer exists.
 inline std::string AbsolutePath(absl::string_view path) {
   std::array<char, PATH_MAX> directory;
   if (path.empty() || getcwd(directory.data(), directory.size()) == nullptr) {

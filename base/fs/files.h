@@ -24,17 +24,17 @@ class Files {
 
   // Follows links. Refuses a file over kMaxFileSize, and a pipe that no process writes to.
   virtual absl::StatusOr<std::string> Read(const std::string& path) = 0;
-  // Creates or truncates.
+  // Creates the file or truncates it.
   virtual absl::Status Write(const std::string& path, absl::string_view content, int mode) = 0;
   virtual absl::Status Sync(const std::string& path) = 0;
   virtual absl::Status Rename(const std::string& from, const std::string& to) = 0;
   virtual absl::Status Symlink(const std::string& target, const std::string& link) = 0;
   virtual absl::StatusOr<std::string> ReadLink(const std::string& link) = 0;
-  // A missing file is no error.
+  // Succeeds if the file is missing already.
   virtual absl::Status Remove(const std::string& path) = 0;
-  // With its parents, durably. An existing directory is no error.
+  // Makes the directory and its parents, and syncs them. Succeeds if it exists already.
   virtual absl::Status MakeDirectories(const std::string& path, int mode) = 0;
-  // Names, sorted.
+  // The names of the entries, sorted.
   virtual absl::StatusOr<std::vector<std::string>> List(const std::string& directory) = 0;
   // Does not follow a link.
   virtual absl::StatusOr<FileKind> Kind(const std::string& path) = 0;
@@ -50,7 +50,8 @@ std::string FollowLinks(Files& files, std::string path);
 absl::Status ReplaceFile(Files& files, const std::string& path, absl::string_view content,
                          int mode);
 
-// Lexical. JoinPath returns `path` itself if that is absolute.
+// These look at the text alone, and not at the disk. JoinPath returns `path` itself if that is
+// absolute.
 std::string DirName(absl::string_view path);
 std::string BaseName(absl::string_view path);
 std::string JoinPath(absl::string_view directory, absl::string_view path);

@@ -31,7 +31,7 @@ std::string NormalPath(absl::string_view path) {
 }
 
 absl::StatusOr<std::string> MemoryFiles::Read(const std::string& path) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   MOORING_ASSIGN(const Entry* entry, Open(path));
   if (entry->kind == FileKind::kDirectory) return absl::ErrnoToStatus(EISDIR, path);
   if (entry->content.size() > kMaxFileSize) {
@@ -41,7 +41,7 @@ absl::StatusOr<std::string> MemoryFiles::Read(const std::string& path) {
 }
 
 absl::Status MemoryFiles::Write(const std::string& path, absl::string_view content, int mode) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   MOORING_ASSIGN(const std::string normal, Follow(path));
   if (KindAt(normal) == FileKind::kDirectory) return absl::ErrnoToStatus(EISDIR, path);
   MOORING_TRY(CheckParent(normal));
@@ -51,12 +51,12 @@ absl::Status MemoryFiles::Write(const std::string& path, absl::string_view conte
 }
 
 absl::Status MemoryFiles::Sync(const std::string& path) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return Open(path).status();
 }
 
 absl::Status MemoryFiles::Rename(const std::string& from, const std::string& to) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const std::string source = NormalPath(from);
   const std::string target = NormalPath(to);
   if (KindAt(source) == FileKind::kMissing) return absl::ErrnoToStatus(ENOENT, from);
@@ -69,7 +69,7 @@ absl::Status MemoryFiles::Rename(const std::string& from, const std::string& to)
 }
 
 absl::Status MemoryFiles::Symlink(const std::string& target, const std::string& link) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const std::string normal = NormalPath(link);
   MOORING_TRY(CheckParent(normal));
   const bool made = entries_.try_emplace(normal, Entry{FileKind::kSymlink, target, 0777}).second;
@@ -77,7 +77,7 @@ absl::Status MemoryFiles::Symlink(const std::string& target, const std::string& 
 }
 
 absl::StatusOr<std::string> MemoryFiles::ReadLink(const std::string& link) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto entry = entries_.find(NormalPath(link));
   if (entry == entries_.end()) return absl::ErrnoToStatus(ENOENT, link);
   if (entry->second.kind != FileKind::kSymlink) return absl::ErrnoToStatus(EINVAL, link);
@@ -85,7 +85,7 @@ absl::StatusOr<std::string> MemoryFiles::ReadLink(const std::string& link) {
 }
 
 absl::Status MemoryFiles::Remove(const std::string& path) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const std::string normal = NormalPath(path);
   if (KindAt(normal) == FileKind::kDirectory) return absl::ErrnoToStatus(EISDIR, path);
   entries_.erase(normal);
@@ -93,7 +93,7 @@ absl::Status MemoryFiles::Remove(const std::string& path) {
 }
 
 absl::Status MemoryFiles::MakeDirectories(const std::string& path, int mode) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<std::string> missing;
   MOORING_ASSIGN(std::string normal, Follow(path));
   for (; KindAt(normal) == FileKind::kMissing; normal = Parent(normal)) missing.push_back(normal);
@@ -105,7 +105,7 @@ absl::Status MemoryFiles::MakeDirectories(const std::string& path, int mode) {
 }
 
 absl::StatusOr<std::vector<std::string>> MemoryFiles::List(const std::string& directory) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   MOORING_ASSIGN(const std::string normal, Follow(directory));
   const FileKind kind = KindAt(normal);
   if (kind == FileKind::kDirectory) return Children(normal);
@@ -113,7 +113,7 @@ absl::StatusOr<std::vector<std::string>> MemoryFiles::List(const std::string& di
 }
 
 absl::StatusOr<FileKind> MemoryFiles::Kind(const std::string& path) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return KindAt(NormalPath(path));
 }
 
@@ -123,13 +123,13 @@ absl::Status MemoryFiles::Put(const std::string& path, absl::string_view content
 }
 
 absl::StatusOr<int> MemoryFiles::Mode(const std::string& path) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   MOORING_ASSIGN(const Entry* entry, Open(path));
   return entry->mode;
 }
 
 absl::StatusOr<std::string> MemoryFiles::Resolve(const std::string& path) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return Follow(path);
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "base/fs/files.h"
+#include "base/thread/mutex.h"
 
 namespace mooring::base {
 
@@ -38,18 +38,21 @@ class MemoryFiles final : public Files {
     int mode;
   };
 
-  // These need the lock.
-  absl::StatusOr<std::string> Follow(const std::string& path) const;
-  absl::StatusOr<const Entry*> Open(const std::string& path) const;
-  FileKind KindAt(const std::string& normal) const;
-  absl::Status CheckParent(const std::string& normal) const;
-  std::vector<std::string> Children(const std::string& normal) const;
+  absl::StatusOr<std::string> Follow(const std::string& path) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<const Entry*> Open(const std::string& path) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  FileKind KindAt(const std::string& normal) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status CheckParent(const std::string& normal) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::vector<std::string> Children(const std::string& normal) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  std::mutex mutex_;
-  std::map<std::string, Entry> entries_ = {{"/", {FileKind::kDirectory, "", 0755}}};
+  Mutex mutex_;
+  std::map<std::string, Entry> entries_ ABSL_GUARDED_BY(mutex_) = {
+      {"/", {FileKind::kDirectory, "", 0755}}};
 };
 
-// Absolute, without ".", ".." or repeated slashes.
+// Returns the path in absolute form, without ".", ".." or repeated slashes.
 std::string NormalPath(absl::string_view path);
 
 }  // namespace mooring::base

@@ -23,7 +23,7 @@ struct LogField {
 };
 
 // Writes klog's structured lines, with every value quoted so that no input can forge one.
-// Copyable, and as thread-safe as its sink. Without a sink it discards.
+// Copyable, and as thread-safe as its sink. Without a sink it discards every record.
 class Logger {
  public:
   using Fields = std::initializer_list<LogField>;
@@ -35,7 +35,7 @@ class Logger {
   void Info(absl::string_view message, Fields fields = {}, Where where = Where::current()) const;
   void Warning(absl::string_view message, Fields fields = {}, Where where = Where::current()) const;
   void Error(absl::string_view message, Fields fields = {}, Where where = Where::current()) const;
-  // Info, if the verbosity is at least `level`.
+  // Like Info, but only if the verbosity is at least `level`.
   void Verbose(int level, absl::string_view message, Fields fields = {},
                Where where = Where::current()) const;
 

@@ -28,7 +28,7 @@ class MetricsText {
              const Labels& labels = {});
   void Counter(absl::string_view name, absl::string_view help, double value,
                const Labels& labels = {});
-  // For a counter whose established name lacks the _total that Prometheus asks of one.
+  // Adds a counter whose established name lacks the _total that Prometheus asks of one.
   void Untyped(absl::string_view name, absl::string_view help, double value);
   void Histogram(absl::string_view name, absl::string_view help, const Distribution& values);
 

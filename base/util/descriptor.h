@@ -6,7 +6,7 @@
 
 namespace mooring::base {
 
-// Owns a file descriptor. A negative one is none.
+// Owns a file descriptor. A negative number stands for no descriptor.
 class Descriptor {
  public:
   Descriptor() = default;

@@ -6,12 +6,13 @@
 #include "boost/json/parse.hpp"
 #include "boost/json/value.hpp"
 
-// Reading JSON that may have any shape. Include it from .cc files only: it is slow to compile.
+// Helpers for reading JSON that may have any shape. Include it from .cc files only: it is slow to
+// compile.
 namespace mooring::base {
 
 using Json = boost::json::value;
 
-// Null if the text is not JSON.
+// Returns null if the text is not JSON.
 inline Json ParseJson(absl::string_view text) {
   boost::json::error_code error;
   boost::json::parse_options options;
@@ -25,7 +26,7 @@ inline const Json* Find(const Json& value, const char* pointer) {
   return value.find_pointer(pointer, error);
 }
 
-// "" unless there is a string.
+// The string at that pointer, or "" if there is anything else or nothing.
 inline std::string TextAt(const Json& value, const char* pointer) {
   const Json* found = Find(value, pointer);
   return found != nullptr && found->is_string() ? std::string(found->get_string()) : "";
