@@ -10,13 +10,13 @@ namespace mooring::e2e {
 // A real containerd, contained. It reports RuntimeReady and NetworkReady, and runs no containers.
 class Containerd {
  public:
-  // Starts it.
+  // Starts containerd.
   Containerd();
 
-  // Returns once it serves.
+  // Returns once containerd accepts calls.
   void Start();
   void Stop();
-  Process& process() { return *process_; }  // SIGSTOP hangs it.
+  Process& process() { return *process_; }  // Send SIGSTOP to make it hang.
 
   std::string endpoint() const { return "unix://" + directory_ + "/containerd.sock"; }
   // Without this file it reports that the network is not ready.

@@ -26,9 +26,13 @@ void Must(const absl::Status& status) {
 }
 
 cluster::Cluster& TheCluster() {
-  // Never destroyed, since threads may use it to the last. The namespace's end takes its programs.
+  // It is never destroyed, because threads may use it until the test binary exits. Its programs
+  // are killed when the namespace ends.
   static cluster::Cluster* const kCluster = [] {
     Configuration().approve_renewals = false;
+    if (const char* release = std::getenv("MOORING_KUBERNETES")) {
+      Configuration().programs_directory = KubernetesDirectory(release);
+    }
     return Must(cluster::Cluster::Start(Configuration())).release();
   }();
   return *kCluster;
@@ -37,6 +41,10 @@ cluster::Cluster& TheCluster() {
 bool ConfigureCluster(cluster::ClusterOptions options) {
   Configuration() = std::move(options);
   return true;
+}
+
+std::string KubernetesDirectory(const std::string& release) {
+  return Must(cluster::FindTool("kubernetes-" + release));
 }
 
 void Await(const std::string& what, const std::function<bool()>& condition,

@@ -36,18 +36,23 @@ T Must(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
-// The binary's one control plane, started on first use. Only a Node's renewals are approved there.
+// Returns the test binary's one control plane, which starts on first use. It approves client CSRs
+// only for machines made with the Node class.
 cluster::Cluster& TheCluster();
-// At namespace scope: const bool kConfigured = ConfigureCluster({.scheduler = true});
+// Call this at namespace scope: const bool kConfigured = ConfigureCluster({.scheduler = true});
 bool ConfigureCluster(cluster::ClusterOptions options);
+// Returns the directory in which tools/setup links another Kubernetes release, such as "1.30".
+// TheCluster runs the release that $MOORING_KUBERNETES names, if that is set.
+std::string KubernetesDirectory(const std::string& release);
 
-// Eventually, but throws "timed out waiting for WHAT".
+// Works like Eventually, but throws "timed out waiting for WHAT".
 void Await(const std::string& what, const std::function<bool()>& condition,
            absl::Duration timeout = absl::Seconds(90));
-// Whether `condition` holds at every look for `period`. For showing that nothing happens.
+// Returns whether `condition` holds at every poll for `period`. It shows that nothing happens.
 [[nodiscard]] bool Consistently(const std::function<bool()>& condition, absl::Duration period);
 
-// As an administrator. Get returns null for 404. Bodies are JSON; Patch is a merge patch.
+// These call the API server as an administrator. Get returns null for 404. Bodies are JSON, and
+// Patch sends a merge patch.
 Json Get(const std::string& path);
 Json Create(const std::string& collection, const std::string& body);
 Json Patch(const std::string& path, const std::string& body);
@@ -55,19 +60,19 @@ void Delete(const std::string& path);
 Outcome Kubectl(std::vector<std::string> args, const std::string& input = "");
 std::vector<AuditEvent> Audit(const cluster::AuditQuery& query);
 
-// `kubectl apply` of a file in the test's `data`.
+// Runs `kubectl apply` on a file in the test's `data`.
 void Apply(const std::string& path);
-// A new token for a service account in kube-system.
+// Returns a new token for a service account in kube-system.
 std::string ServiceAccountToken(const std::string& name);
-// A client certificate and its key in a new file, whose path it returns.
+// Writes a client certificate and its key to a new file, and returns the path.
 std::string ClientFile(const std::string& user,
                        const std::vector<std::string>& groups = {"system:nodes"});
 
-// A file in the test's `data`, by its path from the workspace's root.
+// Finds a file in the test's `data` by its path from the workspace's root.
 std::string DataPath(const std::string& path);
-// //:mooring, or $MOORING_PROGRAM.
+// Returns $MOORING_PROGRAM if that is set, and otherwise the path of //:mooring.
 std::string MooringPath();
-// Runs `mooring ARGS` to its end.
+// Runs `mooring ARGS` until it exits.
 Outcome Mooring(std::vector<std::string> args);
 
 std::string ReadFile(const std::string& path);
@@ -75,10 +80,10 @@ std::string ReadFile(const std::string& path);
 std::string WriteFile(const std::string& path, const std::string& content);
 bool Exists(const std::string& path);
 std::vector<std::string> ListDirectory(const std::string& path);
-// The first certificate in a file. Empty if there is none.
+// Returns the first certificate in a file, or an empty one if there is none.
 base::Certificate Leaf(const std::string& path);
 
-// For EXPECT_TRUE, which then shows the text.
+// Use this in EXPECT_TRUE, which then shows the text on failure.
 testing::AssertionResult Contains(const std::string& text, const std::string& part);
 
 }  // namespace mooring::e2e

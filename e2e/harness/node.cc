@@ -72,7 +72,7 @@ void Node::Start() { Start({MooringPath(), "run"}); }
 
 void Node::Start(std::vector<std::string> program) {
   for (std::string& arg : Args()) program.push_back(std::move(arg));
-  Launch({.argv = std::move(program), .env = env});
+  Launch({.argv = std::move(program), .env = env, .machine = machine});
 }
 
 void Node::StartKubelet(const Containerd& runtime) {
@@ -89,7 +89,11 @@ void Node::StartKubelet(const Containerd& runtime) {
                  {"volumePluginDir", root_dir() + "/volume-plugins"}});
   WriteConfig(fields);
   Must(cluster::OpenToContained(directory_));
-  Launch({.argv = std::move(argv), .env = env, .directory = directory_, .contained = true});
+  Launch({.argv = std::move(argv),
+          .env = env,
+          .directory = directory_,
+          .contained = true,
+          .machine = machine});
 }
 
 void Node::Launch(const cluster::Command& command) {

@@ -26,13 +26,15 @@ class Node {
   explicit Node(std::string name, const std::string& server = "");
   ~Node();
 
-  // Read at every start; change or erase what you like. Each flag is passed as --KEY=VALUE. Preset:
-  // config, kubeconfig, bootstrap-kubeconfig, root-dir, cert-dir, hostname-override, node-ip and v.
+  // These are read at every start, and a test may change or erase any entry. Each flag is passed as
+  // --KEY=VALUE. The preset ones are config, kubeconfig, bootstrap-kubeconfig, root-dir, cert-dir,
+  // hostname-override, node-ip and v.
   std::map<std::string, std::string> flags;
-  // The KubeletConfiguration's fields, with values in YAML. Preset: port, healthzPort,
+  // The KubeletConfiguration's fields, with values in YAML. The preset ones are port, healthzPort,
   // rotateCertificates, serverTLSBootstrap, authentication and authorization.
   std::map<std::string, std::string> config;
   std::map<std::string, std::string> env;
+  cluster::MachineView machine;
 
   void AutoApproveClient(bool on);
   void AutoApproveServing(bool on);
@@ -44,11 +46,13 @@ class Node {
   void Start(std::vector<std::string> program);
   // Starts the stock kubelet, contained, on the same files.
   void StartKubelet(const Containerd& runtime);
-  // SIGTERM. Returns the exit code.
+  // Starts any command as this node's program, so that Await and Log apply to it.
+  void Launch(const cluster::Command& command);
+  // Sends SIGTERM, and returns the exit code.
   int Stop();
   void Kill();
   Process& process() { return *process_; }
-  // Of the latest start.
+  // These look at the output since the latest start.
   std::string Log() const;
   bool Logged(const std::string& text) const;
 
@@ -68,7 +72,7 @@ class Node {
   std::string client_file() const { return cert_dir() + "/kubelet-client-current.pem"; }
   std::string serving_file() const { return cert_dir() + "/kubelet-server-current.pem"; }
 
-  // What the API server holds; null if nothing.
+  // These return the API server's object, or null if there is none.
   Json Object() const { return Get(path()); }
   Json Condition(const std::string& type) const;
   Json Lease() const;
@@ -77,47 +81,48 @@ class Node {
   bool Ready() const;
   std::vector<Csr> ClientCsrs() const { return Csrs(name_, kClientSigner); }
   std::vector<Csr> ServingCsrs() const { return Csrs(name_, kServingSigner); }
-  // Its successful writes to nodes/status.
+  // Returns the node's successful writes to nodes/status.
   std::vector<AuditEvent> StatusWrites(absl::Time since = absl::InfinitePast()) const;
 
-  // The secure port, verified against the cluster's CA, with the API server's credentials.
+  // Describes the secure port as the API server calls it, with its CA and its credentials.
   cluster::Endpoint SecureEndpoint() const;
-  // A GET there, on a new connection.
+  // Sends a GET to the secure port, on a new connection.
   Reply Secure(const std::string& path) const;
-  // /healthz?verbose on the plain port.
+  // Gets /healthz?verbose from the plain port.
   Reply Healthz() const;
-  // The leaf that the secure port presents now, trusted or not. Empty if there is none.
+  // Returns the leaf that the secure port presents, trusted or not. It is empty if there is none.
   base::Certificate ServedCertificate() const;
 
-  // Await, but gives up at once if the program has exited.
+  // Works like e2e::Await, but gives up at once if the program has exited.
   void Await(const std::string& what, const std::function<bool()>& condition,
              absl::Duration timeout = absl::Seconds(90));
   void AwaitLog(const std::string& text);
-  // After a restart the Node may still be Ready from before: wait for StatusWrites too.
+  // After a restart the Node may still be Ready from before, so wait for StatusWrites too.
   void AwaitReady();
-  // Ready, and /healthz answers through the API server's proxy.
+  // Waits until the Node is Ready and /healthz answers through the API server's proxy.
   void AwaitServing();
   // Waits for the Lease to be renewed after this call.
   void AwaitHeartbeat();
   // Waits for the healthz port to list this reason, with a remedy.
   void AwaitWait(const std::string& reason);
-  // Waits for it to list none.
+  // Waits until the healthz port lists no wait.
   void AwaitNoWaits();
   // Returns the first Event with this reason.
   Json AwaitEvent(const std::string& reason);
-  // Starts it, and waits until it serves and its status says so.
+  // Starts Mooring, and waits until it serves and its status says so.
   void Join();
-  // Starts it again, and waits for the first report and a heartbeat. Returns when it was started.
+  // Starts Mooring again, and waits for its first status write and a heartbeat. Returns the time
+  // of the start.
   absl::Time Rejoin();
 
-  // Replaces the Node's addresses, as a cloud controller would. An IP is internal, a name DNS.
+  // Replaces the Node's addresses, as a cloud controller would. An IP address becomes an
+  // InternalIP, and a name an InternalDNS.
   void SetAddresses(const std::vector<std::string>& addresses) const;
-  // Starts with --cloud-provider=external on a Node that the provider has initialised.
+  // Sets --cloud-provider=external, and creates a Node that the provider has initialised.
   void UseInitialisedCloudNode();
 
  private:
   void WriteConfig(const std::map<std::string, std::string>& fields) const;
-  void Launch(const cluster::Command& command);
 
   std::string name_;
   std::string directory_;

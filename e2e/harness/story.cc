@@ -17,7 +17,8 @@ namespace {
 
 struct Story {
   void (*body)() = nullptr;
-  std::unique_ptr<testing::TestPartResultArray> results;  // From its run until its report.
+  std::unique_ptr<testing::TestPartResultArray>
+      results;  // Set once it has run, until it is reported.
 };
 
 std::map<std::string, Story>& Stories() {
@@ -31,7 +32,7 @@ std::string NameOf(const testing::TestInfo& test) {
   return absl::StrCat(test.test_suite_name(), ".", test.name());
 }
 
-void Tell(const std::string& name, Story& story) {
+void RunStory(const std::string& name, Story& story) {
   using Reporter = testing::ScopedFakeTestPartResultReporter;
   story.results = std::make_unique<testing::TestPartResultArray>();
   current_results = story.results.get();
@@ -46,7 +47,7 @@ void Tell(const std::string& name, Story& story) {
                             absl::ToInt64Seconds(absl::Now() - start), " s\n");
 }
 
-void TellSelectedStories() {
+void RunSelectedStories() {
   const testing::UnitTest& all = *testing::UnitTest::GetInstance();
   std::vector<std::thread> threads;
   for (int i = 0; i < all.total_test_suite_count(); ++i) {
@@ -54,7 +55,7 @@ void TellSelectedStories() {
     for (int j = 0; j < suite.total_test_count(); ++j) {
       const auto story = Stories().find(NameOf(*suite.GetTestInfo(j)));
       if (story == Stories().end() || !suite.GetTestInfo(j)->should_run()) continue;
-      threads.emplace_back([story] { Tell(story->first, story->second); });
+      threads.emplace_back([story] { RunStory(story->first, story->second); });
     }
   }
   for (std::thread& thread : threads) thread.join();
@@ -78,7 +79,7 @@ bool AddStory(const char* suite, const char* name, void (*body)()) {
 
 void ReportStory() {
   Story& story = Stories().at(NameOf(*testing::UnitTest::GetInstance()->current_test_info()));
-  if (!story.results) TellSelectedStories();
+  if (!story.results) RunSelectedStories();
   const auto results = std::move(story.results);
   for (int i = 0; i < results->size(); ++i) {
     const testing::TestPartResult& result = results->GetTestPartResult(i);

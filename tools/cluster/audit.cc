@@ -34,7 +34,7 @@ bool Matches(const AuditQuery& query, const AuditEvent& event) {
 }  // namespace
 
 std::vector<AuditEvent> AuditLog::Find(const AuditQuery& query) {
-  const std::lock_guard lock(mutex_);
+  const base::MutexLock lock(mutex_);
   ReadNewEvents();
   std::vector<AuditEvent> found;
   for (const AuditEvent& event : events_) {

@@ -10,19 +10,19 @@
 
 namespace mooring::cluster {
 
-// A certificate authority for tests. Immutable.
+// A certificate authority for tests. It is immutable, so any thread may use it.
 class Authority {
  public:
   static absl::StatusOr<Authority> Create(const std::string& common_name);
 
-  // In PEM.
+  // Both are in PEM.
   const std::string& certificate() const { return certificate_; }
   std::string key() const { return pair_->key->StoredForm(); }
 
-  // Signs `spec` as it is, but for a random serial number.
+  // Signs `spec` with a random serial number, and changes nothing else in it.
   absl::StatusOr<std::string> Sign(base::CertificateSpec spec) const;
 
-  // A certificate for clients and servers followed by its new key, in PEM.
+  // Returns a certificate for clients and servers, followed by its new key, in PEM.
   absl::StatusOr<std::string> Issue(const base::Names& names,
                                     absl::Time not_before = absl::Now() - absl::Hours(1),
                                     absl::Time not_after = absl::Now() + absl::Hours(8760)) const;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <csignal>
 #include <map>
 #include <random>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
@@ -22,7 +24,8 @@ namespace {
 constexpr char kApprovedTokens[] = "system:bootstrappers:kubeadm:default-node-token";
 constexpr char kKubeletClient[] = "kube-apiserver-kubelet-client";
 
-// $0 is the level for everyone else. The controllers' watch on CSRs shows when they are running.
+// $0 is the audit level for all other users. The controllers' watch on CSRs shows when they are
+// running.
 constexpr char kAuditPolicy[] = R"(apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
@@ -48,7 +51,7 @@ constexpr char kApiServer[] = R"(kube-apiserver --etcd-servers=http://127.0.0.1:
     --tls-cert-file=apiserver.pem --tls-private-key-file=apiserver.pem --client-ca-file=ca.crt
     --enable-bootstrap-token-auth --authorization-mode=Node,RBAC
     --enable-admission-plugins=NodeRestriction --service-account-issuer=https://api.test
-    --service-account-key-file=apiserver.pem --service-account-signing-key-file=apiserver.pem
+    --service-account-key-file=tokens.pem --service-account-signing-key-file=tokens.pem
     --service-cluster-ip-range=10.96.0.0/24 --endpoint-reconciler-type=none
     --kubelet-certificate-authority=ca.crt --kubelet-preferred-address-types=InternalIP
     --kubelet-client-certificate=kubelet-client.pem --kubelet-client-key=kubelet-client.pem
@@ -57,11 +60,16 @@ constexpr char kApiServer[] = R"(kube-apiserver --etcd-servers=http://127.0.0.1:
 constexpr char kControllerManager[] = R"(kube-controller-manager
     --kubeconfig=controllers.kubeconfig --leader-elect=false --secure-port=0
     --controllers=csrapproving,csrsigning,nodelifecycle,serviceaccount
-    --cluster-signing-cert-file=ca.crt --cluster-signing-key-file=ca.key
+    --cluster-signing-cert-file=signer.crt --cluster-signing-key-file=ca.key
     --cluster-signing-duration=$0)";
 
 constexpr char kScheduler[] =
     "kube-scheduler --kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0";
+
+absl::Status RunToSuccess(const std::vector<std::string>& argv) {
+  MOORING_ASSIGN(const Outcome outcome, Run({.argv = argv}));
+  return outcome.code == 0 ? absl::OkStatus() : absl::InternalError(outcome.err);
+}
 
 }  // namespace
 
@@ -70,7 +78,7 @@ bool Eventually(const std::function<bool()>& condition, absl::Duration timeout) 
   while (!condition()) {
     const absl::Duration waited = absl::Now() - start;
     if (waited > timeout) return false;
-    // Quick things are seen quickly, and long waits cost little.
+    // The interval grows, so that short waits end promptly and long ones use little CPU.
     absl::SleepFor(std::clamp(waited / 8, absl::Milliseconds(5), absl::Milliseconds(250)));
   }
   return true;
@@ -86,8 +94,9 @@ struct Cluster::State {
     return Write(name + ".pem", pem);
   }
 
-  absl::Status WriteFiles(const Cluster& cluster) const {
-    MOORING_TRY(Write("ca.crt", authority.certificate()));
+  absl::Status WriteFiles(const Cluster& cluster, const std::string& trusted_pem) const {
+    MOORING_TRY(Write("ca.crt", trusted_pem));
+    MOORING_TRY(Write("signer.crt", authority.certificate()));
     MOORING_TRY(Write("ca.key", authority.key()));
     MOORING_TRY(
         Issue("apiserver", {.common_name = "kube-apiserver",
@@ -106,9 +115,13 @@ struct Cluster::State {
     Command command{.argv = absl::StrSplit(line, absl::ByAnyChar(" \n"), absl::SkipEmpty()),
                     .directory = directory};
     command.argv.insert(command.argv.end(), more.begin(), more.end());
-    processes.erase(command.argv[0]);
+    const std::string program = command.argv[0];
+    if (!options.programs_directory.empty() && absl::StartsWith(program, "kube-")) {
+      command.argv[0] = base::JoinPath(options.programs_directory, program);
+    }
+    processes.erase(program);
     MOORING_ASSIGN(auto process, Process::Start(command));
-    processes[command.argv[0]] = std::move(process);
+    processes[program] = std::move(process);
     return absl::OkStatus();
   }
 
@@ -131,6 +144,7 @@ struct Cluster::State {
   Authority authority;
   int port = NewPort();
   int etcd_port = NewPort();
+  int etcd_peer_port = NewPort();
   HttpClient admin{
       {.port = port, .ca_file = directory + "/ca.crt", .client_file = directory + "/admin.pem"}};
   AuditLog audit{directory + "/audit.log"};
@@ -148,11 +162,17 @@ absl::StatusOr<std::unique_ptr<Cluster>> Cluster::Start(ClusterOptions options) 
   std::unique_ptr<Cluster> cluster(new Cluster(
       std::make_unique<State>(std::move(options), std::move(directory), std::move(authority))));
   State& state = *cluster->state_;
-  MOORING_TRY(state.WriteFiles(*cluster));
-  MOORING_TRY(state.Spawn(absl::Substitute(kEtcd, state.etcd_port, NewPort())));
+  MOORING_TRY(state.WriteFiles(*cluster, state.authority.certificate()));
+  // The key that signs service account tokens is separate, so that tokens outlive a new CA.
+  MOORING_TRY(state.Issue("tokens", {.common_name = "service-accounts"}));
+  MOORING_TRY(cluster->StartEtcd());
   MOORING_TRY(cluster->StartApiServer());
   MOORING_TRY(cluster->GrantRoles());
   return cluster;
+}
+
+absl::Status Cluster::StartEtcd() {
+  return state_->Spawn(absl::Substitute(kEtcd, state_->etcd_port, state_->etcd_peer_port));
 }
 
 absl::Status Cluster::StartApiServer() {
@@ -163,6 +183,46 @@ absl::Status Cluster::StartApiServer() {
 }
 
 void Cluster::StopApiServer() { state_->processes.erase("kube-apiserver"); }
+
+absl::Status Cluster::Restart(std::vector<std::string> api_server_flags,
+                              std::vector<std::string> controller_manager_flags) {
+  state_->options.api_server_flags = std::move(api_server_flags);
+  state_->options.controller_manager_flags = std::move(controller_manager_flags);
+  return StartApiServer();
+}
+
+absl::Status Cluster::ReplaceAuthority(const Authority& signer, const std::string& trusted_pem) {
+  StopApiServer();
+  state_->authority = signer;
+  MOORING_TRY(state_->WriteFiles(*this, trusted_pem));
+  return StartApiServer();
+}
+
+absl::Status Cluster::ReplaceServingChain(const std::string& pem) {
+  StopApiServer();
+  MOORING_TRY(state_->Write("apiserver.pem", pem));
+  return StartApiServer();
+}
+
+absl::StatusOr<std::string> Cluster::SnapshotEtcd() {
+  MOORING_ASSIGN(const std::string parent, NewDirectory("snapshot"));
+  std::string snapshot = parent + "/etcd";
+  // The files of a paused etcd are what a crash would leave, and etcd recovers from that.
+  Process& etcd = *state_->processes.at("etcd");
+  etcd.Signal(SIGSTOP);
+  const absl::Status copied = RunToSuccess({"cp", "-a", directory() + "/etcd", snapshot});
+  etcd.Signal(SIGCONT);
+  MOORING_TRY(copied);
+  return snapshot;
+}
+
+absl::Status Cluster::RestoreEtcd(const std::string& snapshot) {
+  state_->processes.clear();
+  MOORING_TRY(RunToSuccess({"rm", "-r", directory() + "/etcd"}));
+  MOORING_TRY(RunToSuccess({"cp", "-a", snapshot, directory() + "/etcd"}));
+  MOORING_TRY(StartEtcd());
+  return StartApiServer();
+}
 
 absl::Status Cluster::StartControllers() {
   const ClusterOptions& options = state_->options;
@@ -200,7 +260,7 @@ absl::StatusOr<std::string> Cluster::NewToken(bool approved) {
   MOORING_TRY(Call("POST", "/api/v1/namespaces/kube-system/secrets",
                    absl::Substitute(kSecret, id, secret, approved ? kApprovedTokens : ""))
                   .status());
-  // The authenticator reads a cache, which trails the write.
+  // The authenticator reads a cache, which is updated shortly after the write.
   const std::string token = absl::StrCat(id, ".", secret);
   HttpClient holder({.port = port(), .ca_file = ca_file(), .token = token});
   if (Eventually([&] { return holder.Get("/version").ok(); })) return token;

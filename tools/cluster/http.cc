@@ -7,17 +7,18 @@
 
 #include <array>
 #include <limits>
-#include <mutex>
 #include <utility>
 #include <vector>
 
 #include "boost/beast/http/parser.hpp"
 #include "boost/beast/http/string_body.hpp"
 
+#include "absl/base/thread_annotations.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/net/ip.h"
 #include "base/pki/x509.h"
+#include "base/thread/mutex.h"
 #include "base/util/try.h"
 #include "tools/cluster/socket.h"
 
@@ -47,7 +48,7 @@ class Connection {
     setsockopt(fd_.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
   }
 
-  // A server says nothing between requests but that it is closing.
+  // An idle connection becomes readable only when the server closes it.
   bool Reusable() const {
     pollfd event{.fd = fd_.get(), .events = POLLIN};
     return poll(&event, 1, 0) == 0;
@@ -59,7 +60,7 @@ class Connection {
                          : write(fd_.get(), bytes.data(), bytes.size()));
   }
 
-  // Appends to `bytes`. 0 is the end of the stream, and less an error.
+  // Appends to `bytes`. Returns 0 at the end of the stream, and a negative number on an error.
   ssize_t Read(std::string& bytes) {
     std::array<char, 16384> chunk;
     const ssize_t size = ssl_ ? SSL_read(ssl_.get(), chunk.data(), chunk.size())
@@ -113,7 +114,7 @@ std::string Serialize(const Endpoint& endpoint, const Request& request) {
   return absl::StrCat(text, "\r\n", request.body);
 }
 
-// Hands over the whole lines in `body`. False if the reader wants no more.
+// Passes the complete lines in `body` to on_line. Returns false if it wants no more.
 bool PassLines(std::string& body, const Request& request) {
   for (size_t end = body.find('\n'); end != std::string::npos; end = body.find('\n')) {
     if (!request.on_line(body.substr(0, end))) return false;
@@ -149,7 +150,7 @@ absl::Status Receive(Connection& connection, const Request& request, Parser& par
 
 struct HttpClient::State {
   absl::StatusOr<Connection> Take(absl::Duration timeout) {
-    for (const std::lock_guard lock(mutex); !idle.empty();) {
+    for (const base::MutexLock lock(mutex); !idle.empty();) {
       Connection connection = std::move(idle.back());
       idle.pop_back();
       connection.SetTimeout(timeout);
@@ -172,15 +173,15 @@ struct HttpClient::State {
       reply.headers[absl::AsciiStrToLower(std::string(field.name_string()))] = field.value();
     }
     if (parser.is_done() && parser.keep_alive() && !parser.upgrade()) {
-      const std::lock_guard lock(mutex);
+      const base::MutexLock lock(mutex);
       idle.push_back(std::move(connection));
     }
     return reply;
   }
 
   Endpoint endpoint;
-  std::mutex mutex;
-  std::vector<Connection> idle;
+  base::Mutex mutex;
+  std::vector<Connection> idle ABSL_GUARDED_BY(mutex);
 };
 
 HttpClient::HttpClient(Endpoint endpoint) : state_(std::make_unique<State>(std::move(endpoint))) {}

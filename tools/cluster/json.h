@@ -11,19 +11,20 @@
 namespace mooring::cluster {
 
 // A read-only JSON value for assertions. Whatever is missing is null, and null reads as empty, so
-// node["status"]["addresses"].items() is always safe. Cheap to copy; safe on any thread.
+// node["status"]["addresses"].items() is always safe. It is cheap to copy, and any thread may use
+// it.
 class Json {
  public:
   Json() = default;
-  // Null unless `text` is JSON.
+  // Returns null unless `text` is JSON.
   static Json Parse(absl::string_view text);
-  // `text` as a JSON string, for use in a request.
+  // Returns `text` as a JSON string, for use in a request.
   static std::string Quote(absl::string_view text);
 
   Json operator[](absl::string_view key) const;
   std::vector<Json> items() const;
   std::vector<std::string> keys() const;
-  // The first item of this array whose `key` is the string `value`.
+  // Returns the first item of this array whose `key` is the string `value`.
   Json Find(absl::string_view key, absl::string_view value) const;
 
   explicit operator bool() const { return value_ != nullptr; }

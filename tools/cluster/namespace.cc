@@ -33,7 +33,8 @@ constexpr char kRefused[] =
     "cannot make namespaces (unprivileged user namespaces must be allowed, and in Docker that "
     "takes --privileged)";
 
-// What the first process inside is told. A process is in one namespace, so this is global.
+// The outer process sends this to the first process in the namespace. It is global because a
+// process is in only one namespace.
 struct Entered {
   pid_t outer_pid = 0;
   bool has_nobody = false;
@@ -127,11 +128,6 @@ absl::Status SetUpFiles() {
   return done ? absl::OkStatus() : absl::ErrnoToStatus(errno, kRefused);
 }
 
-absl::Status Ip(const std::string& lines) {
-  MOORING_ASSIGN(const Outcome ip, Run({.argv = {"ip", "-batch", "-"}, .input = lines + "\n"}));
-  return ip.code == 0 ? absl::OkStatus() : absl::InternalError("ip: " + ip.err);
-}
-
 absl::Status SetUpNetwork() {
   MOORING_TRY(Ip(absl::StrFormat(R"(link set lo up
       link add node0 type veth peer name node1
@@ -183,6 +179,13 @@ absl::StatusOr<std::string> NewDirectory(const std::string& name) {
 }
 
 int NewPort() { return next_port++; }
+
+absl::Status Ip(const std::string& lines, const std::string& network) {
+  Command command{.argv = {"ip", "-batch", "-"}, .input = lines + "\n"};
+  command.machine.network = network;
+  MOORING_ASSIGN(const Outcome ip, Run(command));
+  return ip.code == 0 ? absl::OkStatus() : absl::InternalError("ip: " + ip.err);
+}
 
 absl::StatusOr<std::string> NewAddress() {
   const int number = next_address++;

@@ -15,23 +15,27 @@ inline constexpr char kHostAddressV6[] = "fd00:99::2";
 
 // Continues the program in new user, network, mount, PID, UTS and IPC namespaces, which takes no
 // privilege. The original process stays behind to pass on signals and the exit code. When either
-// ends, every process inside is killed. Other threads do not come along: call it before there are
-// any. Later calls do nothing. The functions below are for use inside, on any thread.
+// ends, every process inside is killed. Other threads are not carried over, so call it before
+// starting any. Later calls do nothing. The functions below are for use inside, on any thread.
 absl::Status EnterNamespace();
 
-// A status from waitpid as a shell reports it.
+// Converts a status from waitpid to the exit code that a shell would report.
 int ExitCode(int wait_status);
 
-// A command prefix that runs a program in these namespaces from another terminal.
+// Returns a command prefix that runs a program in these namespaces from another terminal.
 std::string EnterCommand();
 
-// A new directory in memory, with a path short enough for Unix sockets. It goes with the namespace.
+// Makes a directory in memory, with a path short enough for Unix sockets. It is deleted when the
+// namespace ends.
 absl::StatusOr<std::string> NewDirectory(const std::string& name);
 
-// A port that was never handed out before and that the kernel will not choose by itself.
+// Returns a port that was never handed out before and that the kernel will not choose by itself.
 int NewPort();
 
-// Adds an address to node0.
+// Runs commands of `ip`, one on each line. `network` names a namespace made by "netns add NAME".
+absl::Status Ip(const std::string& lines, const std::string& network = "");
+
+// Adds an address to node0, and returns it.
 absl::StatusOr<std::string> NewAddress();
 absl::StatusOr<std::string> NewAddressV6();
 

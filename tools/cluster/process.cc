@@ -7,6 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <sched.h>
+#include <sys/mount.h>
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -68,6 +70,32 @@ int NewOutput() {
   return fd;
 }
 
+// Runs between fork and exec, so it must not allocate. Returns the step that failed, or null.
+const char* EnterMachine(const MachineView& machine) {
+  if (!machine.network.empty()) {
+    const base::Descriptor networks(open("/run/netns", O_PATH | O_CLOEXEC));
+    const base::Descriptor network(
+        openat(networks.get(), machine.network.c_str(), O_RDONLY | O_CLOEXEC));
+    if (setns(network.get(), CLONE_NEWNET) != 0) return "enter its network namespace";
+  }
+  if (!machine.hostname.empty() &&
+      (unshare(CLONE_NEWUTS) != 0 ||
+       sethostname(machine.hostname.data(), machine.hostname.size()) != 0)) {
+    return "set its host name";
+  }
+  if (machine.mounts.empty()) return nullptr;
+  if (unshare(CLONE_NEWNS) != 0 ||
+      mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
+    return "make a mount namespace";
+  }
+  for (const auto& [path, replacement] : machine.mounts) {
+    if (mount(replacement.c_str(), path.c_str(), nullptr, MS_BIND | MS_REC, nullptr) != 0) {
+      return "mount its files";
+    }
+  }
+  return nullptr;
+}
+
 // Runs between fork and exec, so it must not allocate. Returns the step that failed.
 const char* Execute(const Command& command, char** argv, char** env, std::array<int, 3> streams) {
   for (int fd = 0; fd < 3; ++fd) {
@@ -80,6 +108,7 @@ const char* Execute(const Command& command, char** argv, char** env, std::array<
   sigprocmask(SIG_SETMASK, &none, nullptr);
   (void)std::signal(SIGPIPE, SIG_DFL);
   if (!command.directory.empty() && chdir(command.directory.c_str()) != 0) return "chdir";
+  if (const char* step = EnterMachine(command.machine)) return step;
   if (command.contained) {
     // Opened first, because the contained user may not be able to reach it.
     const int program = open(argv[0], O_RDONLY | O_CLOEXEC);
@@ -151,7 +180,7 @@ Process::~Process() {
 }
 
 void Process::Signal(int signal) {
-  // Until it is waited for, its pid cannot be another's.
+  // The kernel does not reuse the pid until the child has been waited for.
   if (!code_) kill(pid_, signal);
 }
 
