@@ -17,7 +17,7 @@ struct CsiDriver {
   std::string name;
   std::string node_id;
   std::map<std::string, std::string> topology;
-  int max_volumes = 0;  // 0: no limit.
+  int max_volumes = 0;  // Zero means that there is no limit.
   bool operator==(const CsiDriver&) const = default;
 };
 
@@ -27,12 +27,13 @@ class CsiDrivers {
   // Refuses a driver that could not be published. `node` may be null.
   absl::Status Add(const CsiDriver& driver, const api::Node* node);
   void Remove(const std::string& name);
-  // Drivers from before the start stay published until this is called.
+  // Drivers that an earlier process published are kept until this is called.
   void AllKnown();
 
+  // Sets the topology labels and the node ID annotation.
   void ApplyTo(api::ObjectMeta& node) const;
-  // Tells whether it changed anything. The server refuses to edit a driver's entry, so one that
-  // differs is dropped, and added by the next call.
+  // Sets the list of drivers, and returns whether that changed it. The API server refuses to edit
+  // an entry, so an entry that differs is dropped by one call and added by the next.
   bool ApplyTo(api::CsiNodeSpec& spec) const;
 
   base::Handle Subscribe(std::function<void()> changed) {
@@ -41,7 +42,7 @@ class CsiDrivers {
 
  private:
   std::map<std::string, CsiDriver> drivers_;
-  std::set<std::string> removed_;  // Until all are known.
+  std::set<std::string> removed_;  // The drivers that were removed before AllKnown.
   bool all_known_ = false;
   base::Signal<> changed_;
 };

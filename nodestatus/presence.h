@@ -22,6 +22,15 @@
 namespace mooring::nodestatus {
 
 // The node's presence in the cluster: its Node, Lease and CSINode. Used on the loop.
+//
+// Sources merges what is known about the node, and NodeView holds the latest copy of the Node. Five
+// writers compare the two, each on its own, so that one that is stuck delays no other:
+//   Registrar      creates the Node whenever there is none;
+//   StatusLoop     patches its status;
+//   Labeller       patches its labels and annotations;
+//   LeaseKeeper    renews the Lease, which is the heartbeat;
+//   CsiNodeKeeper  keeps the CSINode.
+// Each shows a wait when its outcome is overdue, and backs off when its writes are undone.
 class Presence {
  public:
   struct Wiring {
@@ -29,31 +38,32 @@ class Presence {
     kube::Client& client;
     kube::NodeInformer& informer;
     kube::EventRecorder& events;
-    const Config& config;        // Outlives it. node_name and root_dir are filled in.
+    const Config& config;        // Must outlive the Presence.
     std::shared_ptr<Host> host;  // Unused unless config.inspect_host.
     int port = 0;                // The secure port as bound.
     // Called once if the Node is deleted under config.stop_on_node_deleted.
     std::function<void()> node_deleted;
   };
 
-  // Begins on the next turn, so facts set at once are in the first report.
+  // Work begins on the next turn of the loop, so facts that are set now are in the first report.
   static std::unique_ptr<Presence> Start(Wiring wiring);
   virtual ~Presence() = default;
 
-  // Replaces all that `source` has said. What it no longer says is taken off the Node. A change is
-  // reported at once, and a burst in one patch.
+  // Replaces the facts of `source`. Whatever it no longer sets is removed from the Node. A change
+  // is reported at once, and a burst of changes goes in one patch.
   virtual void SetFacts(Rank rank, const std::string& source, Facts facts) = 0;
 
-  // Publishes a driver on the CSINode and the Node, or says why its topology cannot be.
+  // Publishes a driver on the CSINode and the Node, or returns why it cannot be published.
   virtual absl::Status AddCsiDriver(const CsiDriver& driver) = 0;
   virtual void RemoveCsiDriver(const std::string& name) = 0;
-  // Drivers from before the start stay published until this is called. After it, only those added.
+  // Drivers that an earlier process published are kept until this is called. It removes those that
+  // have not been added again.
   virtual void CsiDriversKnown() = 0;
 
   struct State {
-    std::optional<absl::Time> last_report;  // Unset: never, in this process.
-    std::optional<absl::Time> last_heartbeat;
-    // Since the last Lease renewal, or since the start, on the monotonic clock.
+    std::optional<absl::Time> last_report;     // Unset until this process has reported.
+    std::optional<absl::Time> last_heartbeat;  // Unset until it has renewed the Lease.
+    // The time since the last Lease renewal, or since the start, on the monotonic clock.
     absl::Duration heartbeat_age;
     bool ready = false;  // As last reported.
     std::vector<Condition> conditions;

@@ -36,6 +36,7 @@ void Overlay(const Facts& over, Facts& facts) {
   if (over.runtime_handlers) facts.runtime_handlers = over.runtime_handlers;
   if (over.supplemental_groups_policy)
     facts.supplemental_groups_policy = over.supplemental_groups_policy;
+  if (over.declared_features) facts.declared_features = over.declared_features;
   Overlay(over.system, facts.system);
 }
 

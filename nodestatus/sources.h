@@ -14,25 +14,30 @@
 
 namespace mooring::nodestatus {
 
-// Which source wins where two speak of the same thing: the higher, then the later name.
-enum class Rank { kBuiltIn, kEmbedder };
+// Decides which source wins where two set the same thing: the higher rank, then the later name.
+enum class Rank { kBuiltIn, kSidecar, kEmbedder };
 
-// What all sources say of the node, merged.
+// Merges the Facts of all sources.
+//
+// A source that has no answer yet sets `pending`. It then has a grace period of 30 s, during which
+// the Node keeps its previous values. A source that is still pending after that makes the node not
+// Ready. No grace period runs before the first contact with the cluster, which some sources need.
 class Sources {
  public:
   explicit Sources(base::Loop& loop);
 
+  // Replaces the facts of one source.
   void Set(Rank rank, const std::string& name, Facts facts);
-  // Starts the clock of every grace, at the first contact with the cluster: some sources need it.
+  // Starts the grace periods. Later calls change nothing.
   void BeginGrace();
 
-  // `pending` is set while a source is in its grace. One that is past it is in `not_ready`.
+  // Its `pending` is set while some source is in its grace period.
   const Facts& merged() const { return merged_; }
-  // The sources that are in their grace.
+  // The names of the sources that are in their grace period.
   const std::vector<std::string>& awaited() const { return awaited_; }
-  // Whether the first report should wait a moment more, so as to be the only one.
+  // Whether the first report should wait a moment for pending sources, to save a second report.
   bool gathering() const { return gathering_; }
-  // Whether some source has been in its grace ever since the start.
+  // Whether some source has been in its grace period ever since the start.
   bool starting() const { return starting_; }
 
   base::Handle Subscribe(std::function<void()> changed) {

@@ -24,6 +24,7 @@ struct Config {
 
   // Registration.
   bool register_node = true;
+  bool register_schedulable = true;
   bool stop_on_node_deleted = false;
   bool external_cloud_provider = false;
   bool enable_controller_attach_detach = true;

@@ -14,7 +14,7 @@ namespace mooring::nodestatus {
 
 using Resources = std::map<std::string, kube::Quantity>;
 
-// What the options keep back from pods: the reservations and the hard eviction thresholds.
+// The resources that pods may not use: the reservations and the hard eviction thresholds.
 class Reservations {
  public:
   // The kubelet's settings of these names, as written.
@@ -28,14 +28,14 @@ class Reservations {
   // An error names the setting.
   static absl::StatusOr<Reservations> Parse(const Settings& settings);
 
-  // The least that must stay free of `capacity` for an eviction signal such as memory.available.
+  // How much of `capacity` must stay free for an eviction signal such as memory.available.
   int64_t Threshold(const std::string& signal, int64_t capacity) const;
   Resources Allocatable(const Resources& capacity) const;
 
  private:
   struct Limit {
     int64_t amount = 0;
-    float share = 0;  // As imprecise as the kubelet's, so that both report the same.
+    float share = 0;  // A float, as in the kubelet, so that both round the same way.
   };
 
   absl::Status AddReserved(const std::map<std::string, std::string>& reserved);

@@ -23,43 +23,25 @@ bool IsLocal(const IpAddress& ip, const Interfaces& interfaces) {
   return std::ranges::count(interfaces, ip, &InterfaceAddress::address) > 0;
 }
 
-// The interfaces of one family's default routes, lowest metric first.
-std::vector<std::string> DefaultRoutes(base::Files& files, bool v4) {
-  const std::string table =
-      files.Read(v4 ? "/proc/net/route" : "/proc/net/ipv6_route").value_or("");
-  std::multimap<uint32_t, std::string> routes;
-  for (const absl::string_view line : absl::StrSplit(table, '\n')) {
-    const std::vector<absl::string_view> word =
-        absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
-    uint32_t metric = 0;
-    if (word.size() < 10) continue;
-    if (v4 && word[7] == "00000000" && absl::SimpleAtoi(word[6], &metric))
-      routes.emplace(metric, word[0]);
-    // The kernel lists an unreachable default route on lo.
-    if (!v4 && word[1] == "00" && word[9] != "lo" && absl::SimpleHexAtoi(word[5], &metric))
-      routes.emplace(metric, word[9]);
-  }
-  std::vector<std::string> names;
-  for (const auto& [metric, name] : routes) names.push_back(name);
-  return names;
-}
-
-std::optional<IpAddress> FromRoutes(base::Files& files, const Interfaces& interfaces,
+std::optional<IpAddress> FromRoutes(std::vector<DefaultRoute> routes, const Interfaces& interfaces,
                                     bool prefer_v4) {
   for (const bool v4 : {prefer_v4, !prefer_v4}) {
-    std::vector<std::string> names = DefaultRoutes(files, v4);
+    std::vector<std::string> names;
+    for (const DefaultRoute& route : routes) {
+      if (route.v4 == v4) names.push_back(route.interface);
+    }
     // A router keeps its own address on lo, and only link-local ones on its links.
     if (!names.empty()) names.emplace_back("lo");
     for (const std::string& name : names) {
-      for (const auto& [interface, ip] : interfaces) {
-        if (interface == name && ip.is_v4() == v4 && ip.is_global_unicast()) return ip;
+      for (const auto& [interface, ip, up] : interfaces) {
+        if (up && interface == name && ip.is_v4() == v4 && ip.is_global_unicast()) return ip;
       }
     }
   }
   return std::nullopt;
 }
 
-absl::StatusOr<IpAddress> Detect(base::Files& files, Host& host, const Interfaces& interfaces,
+absl::StatusOr<IpAddress> Detect(Host& host, const Interfaces& interfaces,
                                  const AddressQuery& query) {
   if (const auto literal = IpAddress::Parse(query.node_name)) return *literal;
   const bool prefer_v4 = query.node_ips.empty() || query.node_ips.front().is_v4();
@@ -75,7 +57,8 @@ absl::StatusOr<IpAddress> Detect(base::Files& files, Host& host, const Interface
       if (ip.is_v4() == v4 && ip.is_global_unicast() && IsLocal(ip, interfaces)) return ip;
     }
   }
-  if (const auto routed = FromRoutes(files, interfaces, prefer_v4)) return *routed;
+  MOORING_ASSIGN(const std::vector<DefaultRoute> routes, host.DefaultRoutes());
+  if (const auto routed = FromRoutes(routes, interfaces, prefer_v4)) return *routed;
   return absl::NotFoundError(absl::StrCat(query.node_name,
                                           " resolves to no address of this machine, ",
                                           "and no interface with a default route has one"));
@@ -83,13 +66,13 @@ absl::StatusOr<IpAddress> Detect(base::Files& files, Host& host, const Interface
 
 }  // namespace
 
-absl::StatusOr<std::vector<Address>> FindAddresses(base::Files& files, Host& host,
+absl::StatusOr<std::vector<Address>> FindAddresses(base::Files& /*files*/, Host& host,
                                                    const AddressQuery& query) {
   std::vector<Address> addresses;
   if (!query.node_ips.empty() || !query.external_cloud_provider) {
     MOORING_ASSIGN(const Interfaces interfaces, host.Interfaces());
     if (query.node_ips.empty() || query.node_ips.front().is_unspecified()) {
-      MOORING_ASSIGN(const IpAddress ip, Detect(files, host, interfaces, query));
+      MOORING_ASSIGN(const IpAddress ip, Detect(host, interfaces, query));
       addresses.push_back({"InternalIP", ip.ToString()});
     }
     for (const IpAddress& ip : query.node_ips) {

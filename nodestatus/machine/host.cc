@@ -1,7 +1,5 @@
 #include "nodestatus/machine/host.h"
 
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/statvfs.h>
@@ -13,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "base/fs/files.h"
+#include "nodestatus/machine/netlink.h"
 
 namespace mooring::nodestatus {
 namespace {
@@ -34,16 +33,10 @@ class LinuxHost final : public Host {
   int CpuCount() override { return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)); }
 
   absl::StatusOr<std::vector<InterfaceAddress>> Interfaces() override {
-    ifaddrs* list = nullptr;
-    if (getifaddrs(&list) != 0) return absl::ErrnoToStatus(errno, "listing the interfaces");
-    std::vector<InterfaceAddress> found;
-    for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-      const auto ip = IpOf(entry->ifa_addr);
-      if (ip && (entry->ifa_flags & IFF_UP) != 0) found.push_back({entry->ifa_name, *ip});
-    }
-    freeifaddrs(list);
-    return found;
+    return ListInterfaceAddresses();
   }
+
+  absl::StatusOr<std::vector<DefaultRoute>> DefaultRoutes() override { return ListDefaultRoutes(); }
 
   absl::StatusOr<std::vector<base::IpAddress>> LookUp(const std::string& name) override {
     const addrinfo hints{.ai_socktype = SOCK_STREAM};

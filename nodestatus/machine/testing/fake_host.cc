@@ -5,6 +5,7 @@
 namespace mooring::sim {
 
 absl::StatusOr<std::vector<base::IpAddress>> FakeHost::LookUp(const std::string& name) {
+  if (resolver_down) return absl::UnavailableError(name + ": the resolver did not answer");
   const auto found = dns.find(name);
   if (found == dns.end()) return absl::NotFoundError(absl::StrCat(name, ": no such host"));
   return found->second;
@@ -26,10 +27,6 @@ void PutHostFiles(SimDisk& disk) {
            "MemTotal: 8388608 kB\nMemFree: 4194304 kB\nMemAvailable: 6291456 kB\n"
            "Inactive(file): 1048576 kB\nSwapTotal: 0 kB\n");
   disk.Put("/proc/loadavg", "0.10 0.10 0.10 1/200 4000\n");
-  disk.Put("/proc/net/route",
-           "Iface\tDestination\tGateway\tFlags\tRefCnt\tUse\tMetric\tMask\tMTU\tWindow\tIRTT\n"
-           "eth0\t00000000\t010200C0\t0003\t0\t0\t0\t00000000\t0\t0\t0\n");
-  disk.Put("/proc/net/ipv6_route", "");
   disk.Put("/proc/sys/kernel/pid_max", "32768\n");
   disk.Put("/proc/sys/kernel/threads-max", "65536\n");
   disk.Put("/proc/sys/kernel/osrelease", "6.1.0\n");

@@ -9,16 +9,17 @@
 
 namespace mooring::sim {
 
-// A machine that says what its fields say.
+// A Host that answers from its public fields.
 struct FakeHost final : nodestatus::Host {
   int CpuCount() override { return cpus; }
   absl::StatusOr<std::vector<nodestatus::InterfaceAddress>> Interfaces() override {
     return interfaces;
   }
+  absl::StatusOr<std::vector<nodestatus::DefaultRoute>> DefaultRoutes() override { return routes; }
   absl::StatusOr<std::vector<base::IpAddress>> LookUp(const std::string& name) override;
   absl::StatusOr<nodestatus::DiskUsage> Disk(const std::string& /*path*/) override { return disk; }
 
-  // Loopback, and these on eth0.
+  // Gives the machine a loopback address, and `ips` on eth0.
   void SetAddresses(const std::vector<std::string>& ips) { interfaces = WithLoopback(ips); }
   static std::vector<nodestatus::InterfaceAddress> WithLoopback(
       const std::vector<std::string>& ips);
@@ -26,7 +27,10 @@ struct FakeHost final : nodestatus::Host {
   int cpus = 4;
   absl::StatusOr<std::vector<nodestatus::InterfaceAddress>> interfaces =
       WithLoopback({"192.0.2.10"});
+  absl::StatusOr<std::vector<nodestatus::DefaultRoute>> routes =
+      std::vector<nodestatus::DefaultRoute>{{.interface = "eth0"}};
   std::map<std::string, std::vector<base::IpAddress>> dns;
+  bool resolver_down = false;
   absl::StatusOr<nodestatus::DiskUsage> disk = nodestatus::DiskUsage{
       .bytes = int64_t{100} << 30,
       .bytes_available = int64_t{60} << 30,
@@ -35,8 +39,7 @@ struct FakeHost final : nodestatus::Host {
   };
 };
 
-// Writes the files of /proc, /sys and /etc for a healthy machine with 8 GiB of memory, whose
-// default route is on eth0.
+// Writes the files of /proc, /sys and /etc for a healthy machine with 8 GiB of memory.
 void PutHostFiles(SimDisk& disk);
 
 }  // namespace mooring::sim
