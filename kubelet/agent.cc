@@ -12,7 +12,8 @@
 #include "base/util/try.h"
 #include "kubelet/config/complete.h"
 #include "kubelet/config/node_config.h"
-#include "kubelet/core/gateway.h"
+#include "kubelet/gateway/gateway.h"
+#include "kubelet/gateway/rotate.h"
 #include "kubelet/pods/pod_status.h"
 #include "kubelet/running_agent.h"
 #include "kubelet/server/ports.h"
@@ -22,12 +23,13 @@ namespace mooring::kubelet {
 
 class Agent::Impl {
  public:
-  Impl(Options options, NodeConfig config, Hooks hooks)
+  Impl(Options options, NodeConfig config, Hooks hooks, std::unique_ptr<base::RealLoop> loop)
       : options_(std::move(options)),
         config_(std::move(config)),
         hooks_(std::move(hooks)),
         log_(base::NonBlockingSink(hooks_.log ? hooks_.log : base::WriteToStderr),
              options_.verbosity),
+        loop_(std::move(loop)),
         self_stop_(log_) {}
 
   ~Impl() {
@@ -44,6 +46,7 @@ class Agent::Impl {
     phase_ = Phase::kRunning;
     loop_->Run([this] {
       Member& member = running_->Begin([this] { StopForDeletedNode(); });
+      member_ = &member;
       for (auto& [source, facts] : std::exchange(early_facts_, {}))
         Apply(member, source, std::move(facts));
       for (const HealthCheck& check : checks_) running_->AddHealthCheck(check);
@@ -72,7 +75,7 @@ class Agent::Impl {
       early_facts_[source] = std::move(facts);
       return absl::OkStatus();
     }
-    return gateway_.With([&](Member& member) { Apply(member, source, std::move(facts)); });
+    return With([&](Member& member) { Apply(member, source, std::move(facts)); });
   }
 
   absl::Status AddHealthCheck(HealthCheck check) {
@@ -87,19 +90,27 @@ class Agent::Impl {
   }
 
   absl::StatusOr<std::string> Call(kube::Request request) {
-    std::string body;
-    MOORING_TRY(gateway_.Await({}, [&](Member& member, const Gateway::Finish& finish) {
-      return member.client().Call(std::move(request),
-                                  [&body, finish](absl::StatusOr<std::string> reply) {
-                                    if (reply.ok()) body = std::move(*reply);
-                                    finish(reply.status());
-                                  });
-    }));
-    return body;
+    request.for_embedder = true;
+    return gateway_.AwaitValue<std::string>(
+        {}, [&](auto done) { return member_->client().Call(std::move(request), std::move(done)); });
   }
 
   const Options& options() const { return options_; }
-  Gateway& gateway() { return gateway_; }
+  absl::Status With(const std::function<void(Member&)>& action) {
+    return gateway_.Run([&] { action(*member_); });
+  }
+  absl::Status Until(const Gateway::Limit& limit, const std::function<bool(Member&)>& condition) {
+    return gateway_.Until(
+        limit, [this](auto changed) { return member_->Subscribe(std::move(changed)); },
+        [&] { return condition(*member_); });
+  }
+  absl::StatusOr<CertificateInfo> Rotate(CertificateKind kind, const Gateway::Limit& limit) {
+    return gateway_.AwaitValue<CertificateInfo>(limit, [&](auto done) {
+      return RotateCertificate(
+          kind == CertificateKind::kClient ? &member_->client_keeper() : member_->serving_keeper(),
+          std::move(done));
+    });
+  }
 
  private:
   enum class Phase { kNew, kRunning, kStopping, kStopped };
@@ -118,7 +129,8 @@ class Agent::Impl {
   const NodeConfig config_;
   const Hooks hooks_;
   const base::Logger log_;
-  const std::unique_ptr<base::RealLoop> loop_ = base::RealLoop::Start();
+  const std::unique_ptr<base::RealLoop> loop_;
+  Member* member_ = nullptr;
   Gateway gateway_{*loop_};
 
   std::mutex mutex_;  // Guards the five below. The loop never takes it.
@@ -144,8 +156,9 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Create(Options options, Hooks hook
   MOORING_TRY(certmgr::CheckClientFiles(base::RealFiles(), config.client));
   if (config.serving) MOORING_TRY(certmgr::CheckServingFiles(*base::RealFiles(), *config.serving));
   MOORING_TRY(Ports::Check(options));
-  return std::unique_ptr<Agent>(
-      new Agent(std::make_unique<Impl>(std::move(options), std::move(config), std::move(hooks))));
+  MOORING_ASSIGN(std::unique_ptr<base::RealLoop> loop, base::RealLoop::Start());
+  return std::unique_ptr<Agent>(new Agent(std::make_unique<Impl>(
+      std::move(options), std::move(config), std::move(hooks), std::move(loop))));
 }
 
 absl::StatusOr<std::unique_ptr<Agent>> Agent::Create(int argc, const char* const* argv,
@@ -165,10 +178,10 @@ void Agent::Stop() { impl_->Stop(); }
 
 absl::Status Agent::StopNotReady(const std::string& message, absl::Duration timeout) {
   const std::string why = absl::StrCat("the node agent is stopping: ", message);
-  absl::Status status = impl_->gateway().With([&](Member& member) {
+  absl::Status status = impl_->With([&](Member& member) {
     member.presence().SetFacts(nodestatus::Rank::kBuiltIn, "shutdown", {.not_ready = {why}});
   });
-  status.Update(impl_->gateway().Until({timeout}, [&](Member& member) {
+  status.Update(impl_->Until({timeout}, [&](Member& member) {
     return std::ranges::any_of(
         member.presence().state().conditions, [&](const Condition& condition) {
           return condition.type == "Ready" && absl::StrContains(condition.message, why);
@@ -194,22 +207,21 @@ absl::Status Agent::AddHealthCheck(const std::string& name, std::function<absl::
 
 AgentStatus Agent::Status() const {
   AgentStatus status{.node_name = impl_->options().node_name};
-  impl_->gateway().With([&](Member& member) { status = member.Status(); }).IgnoreError();
+  impl_->With([&](Member& member) { status = member.Status(); }).IgnoreError();
   return status;
 }
 
 absl::Status Agent::WaitForFirstReport(absl::Duration timeout) {
-  return impl_->gateway().Until(
+  return impl_->Until(
       {timeout}, [](Member& member) { return member.presence().state().last_report.has_value(); });
 }
 
 absl::Status Agent::WaitForReady(absl::Duration timeout) {
-  return impl_->gateway().Until({timeout},
-                                [](Member& member) { return member.presence().state().ready; });
+  return impl_->Until({timeout}, [](Member& member) { return member.presence().state().ready; });
 }
 
 absl::StatusOr<CertificateInfo> Agent::Rotate(CertificateKind kind, absl::Duration timeout) {
-  return impl_->gateway().Rotate(kind, {timeout});
+  return impl_->Rotate(kind, {timeout});
 }
 
 absl::StatusOr<std::string> Agent::Call(const ApiRequest& request) {

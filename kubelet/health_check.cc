@@ -20,13 +20,14 @@ absl::Status Guarded(const std::function<absl::Status()>& check) {
 
 class Runner : public std::enable_shared_from_this<Runner> {
  public:
-  Runner(Member& member, base::CallbackThread& thread, HealthCheck check)
-      : member_(member), thread_(thread), check_(std::move(check)) {
+  Runner(base::Loop& loop, nodestatus::Presence& presence, base::CallbackThread& thread,
+         HealthCheck check)
+      : loop_(loop), presence_(presence), thread_(thread), check_(std::move(check)) {
     Say({.pending = true});
   }
 
   void Ask() {
-    base::Loop& loop = member_.env().loop;
+    base::Loop& loop = loop_;
     timer_ = loop.After(3 * check_.period, [this] {
       Report(absl::DeadlineExceededError(
           absl::StrCat("no answer for ", absl::FormatDuration(3 * check_.period))));
@@ -41,7 +42,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
  private:
   void Answered(const absl::Status& result) {
     Report(result);
-    timer_ = member_.env().loop.After(check_.period, [this] { Ask(); });
+    timer_ = loop_.After(check_.period, [this] { Ask(); });
   }
 
   void Report(const absl::Status& result) {
@@ -52,11 +53,11 @@ class Runner : public std::enable_shared_from_this<Runner> {
   }
 
   void Say(Facts facts) {
-    member_.presence().SetFacts(nodestatus::Rank::kBuiltIn, "check/" + check_.name,
-                                std::move(facts));
+    presence_.SetFacts(nodestatus::Rank::kBuiltIn, "check/" + check_.name, std::move(facts));
   }
 
-  Member& member_;
+  base::Loop& loop_;
+  nodestatus::Presence& presence_;
   base::CallbackThread& thread_;
   const HealthCheck check_;
   base::Handle timer_;
@@ -64,8 +65,9 @@ class Runner : public std::enable_shared_from_this<Runner> {
 
 }  // namespace
 
-base::Handle RunHealthCheck(Member& member, base::CallbackThread& thread, HealthCheck check) {
-  auto runner = std::make_shared<Runner>(member, thread, std::move(check));
+base::Handle RunHealthCheck(base::Loop& loop, nodestatus::Presence& presence,
+                            base::CallbackThread& thread, HealthCheck check) {
+  auto runner = std::make_shared<Runner>(loop, presence, thread, std::move(check));
   runner->Ask();
   return base::Handle([runner]() mutable { runner.reset(); });
 }

@@ -7,8 +7,9 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "base/event/handle.h"
+#include "base/event/loop.h"
 #include "base/thread/callback_thread.h"
-#include "kubelet/core/member.h"
+#include "nodestatus/presence.h"
 
 namespace mooring::kubelet {
 
@@ -20,6 +21,7 @@ struct HealthCheck {
 
 // Runs the check on `thread`, and keeps the node from being Ready while it fails or hangs. Used on
 // the loop, which must outlive the thread.
-base::Handle RunHealthCheck(Member& member, base::CallbackThread& thread, HealthCheck check);
+base::Handle RunHealthCheck(base::Loop& loop, nodestatus::Presence& presence,
+                            base::CallbackThread& thread, HealthCheck check);
 
 }  // namespace mooring::kubelet

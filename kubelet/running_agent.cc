@@ -43,42 +43,69 @@ Member& RunningAgent::Begin(std::function<void()> node_deleted) {
   member_ = std::make_unique<Member>(Member::Wiring{.env = *env_,
                                                     .transport = *transport_,
                                                     .host = nodestatus::RealHost(),
-                                                    .options = options,
                                                     .config = config,
                                                     .port = ports_->port(),
                                                     .node_deleted = std::move(node_deleted)});
-  pods_ = std::make_unique<PodSource>(*member_, hooks.list_pods);
+  pods_ = std::make_unique<PodSource>(*env_, member_->client(), options.node_name, hooks.list_pods);
   work_ = observers_.Subscribe(*member_, *pods_);
-  if (!options.container_runtime_endpoint.empty()) work_.push_back(MonitorRuntime(*member_));
-  if (!options.accept_pods) work_.push_back(WarnOfStrayPods(*member_));
+  nodestatus::Presence& presence = member_->presence();
+  if (!options.container_runtime_endpoint.empty()) {
+    work_.push_back(
+        MonitorRuntime(*env_, member_->informer(),
+                       {options.container_runtime_endpoint, options.image_service_endpoint},
+                       [&presence](Facts facts) {
+                         presence.SetFacts(nodestatus::Rank::kBuiltIn, "runtime", std::move(facts));
+                       }));
+  }
+  if (!options.accept_pods)
+    work_.push_back(WarnOfStrayPods(*env_, member_->client(), presence, options.node_name));
   if (options.enable_csi_plugins) {
-    work_.push_back(WatchCsiPlugins(*member_));
+    work_.push_back(WatchCsiPlugins(*env_, presence, options.root_dir));
   } else {
     member_->presence().CsiDriversKnown();
   }
   if (options.enable_control_api) {
-    control_ = std::make_unique<control::Server>(gateway, *pods_);
-    work_.push_back(control_->Begin(*member_));
+    control_ = std::make_unique<control::Server>(control::ControlledNode{
+        .loop = loop,
+        .gateway = gateway,
+        .root_dir = options.root_dir,
+        .env = *env_,
+        .presence = presence,
+        .client_keeper = member_->client_keeper(),
+        .serving_keeper = member_->serving_keeper(),
+        .pods = *pods_,
+        .status = [this] { return member_->Status(); },
+        .subscribe = [this](auto changed) { return member_->Subscribe(std::move(changed)); }});
+    work_.push_back(control_->Begin());
   }
-  ports_->Serve(loop, *member_, *pods_,
+  const certmgr::Keeper* serving = member_->serving_keeper();
+  ports_->Serve({.loop = loop,
+                 .options = options,
+                 .env = *env_,
+                 .client = member_->client(),
+                 .presence = presence,
+                 .client_certificate = member_->client_keeper().slot(),
+                 .serving_certificate = serving != nullptr ? &serving->slot() : nullptr,
+                 .pods = *pods_},
                 {.container_logs = hooks.container_logs,
                  .exec = hooks.exec,
                  .attach = hooks.attach,
                  .port_forward = hooks.port_forward,
                  .extra = hooks.routes});
-  gateway.Attach(*member_);
+  gateway.Open(env_->waits);
   return *member_;
 }
 
 void RunningAgent::AddHealthCheck(HealthCheck check) {
   check_threads_.push_back(std::make_unique<base::CallbackThread>(wiring_.log));
-  work_.push_back(RunHealthCheck(*member_, *check_threads_.back(), std::move(check)));
+  work_.push_back(
+      RunHealthCheck(wiring_.loop, member_->presence(), *check_threads_.back(), std::move(check)));
 }
 
 RunningAgent::~RunningAgent() {
   // Handlers and hooks may be blocked in the gateway, so that goes before any thread is waited for.
   wiring_.loop.Run([this] {
-    wiring_.gateway.Detach();
+    wiring_.gateway.Close();
     work_.clear();
   });
   control_.reset();

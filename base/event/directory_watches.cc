@@ -15,9 +15,9 @@ namespace {
 
 constexpr uint32_t kEvents = IN_CLOSE_WRITE | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE |
                              IN_DELETE_SELF | IN_MOVE_SELF | IN_ONLYDIR;
-constexpr int kOverflow = -1;  // The number on the event that says that others were lost.
+constexpr int kOverflow = -1;  // The watch descriptor of the event that reports lost events.
 
-// The names that changed in each directory; "" stands for the directory itself.
+// The names that changed in each directory; "" means the directory itself.
 std::map<int, std::set<std::string>> ReadEvents(int inotify) {
   std::map<int, std::set<std::string>> changes;
   alignas(inotify_event) std::array<char, 16384> buffer{};
@@ -50,7 +50,7 @@ std::vector<uint64_t> DirectoryWatches::Drain() {
   for (auto& [id, watch] : watches_) {
     const auto above = changes.find(watch.ancestor);
     const bool replaced =
-        watch.blind || changes.contains(kOverflow) ||
+        watch.polled || changes.contains(kOverflow) ||
         (above != changes.end() &&
          (above->second.contains(watch.name_in_ancestor) || above->second.contains("")));
     if (replaced || changes.contains(watch.directory)) {
@@ -61,28 +61,28 @@ std::vector<uint64_t> DirectoryWatches::Drain() {
   return changed;
 }
 
-bool DirectoryWatches::any_blind() const {
-  return std::ranges::any_of(watches_, [](const auto& entry) { return entry.second.blind; });
+bool DirectoryWatches::needs_polling() const {
+  return std::ranges::any_of(watches_, [](const auto& entry) { return entry.second.polled; });
 }
 
 void DirectoryWatches::Arm(Watch& watch) {
   const Watch old = std::exchange(watch, {.path = watch.path});
-  std::vector<std::string> way = {watch.path};
-  while (DirName(way.back()) != way.back()) way.push_back(DirName(way.back()));
+  std::vector<std::string> ancestry = {watch.path};
+  while (DirName(ancestry.back()) != ancestry.back()) ancestry.push_back(DirName(ancestry.back()));
   const auto add = [&](const std::string& path) {
     const int number = inotify_add_watch(inotify_.get(), path.c_str(), kEvents);
     if (number >= 0) ++users_[number];
     return number;
   };
   size_t level = 1;
-  while (level < way.size() && (watch.ancestor = add(way[level])) < 0) ++level;
-  // Down again, since what was missing may have been made before its parent was watched.
-  for (int lower = 0; level > 1 && (lower = add(way[level - 1])) >= 0; --level) {
+  while (level < ancestry.size() && (watch.ancestor = add(ancestry[level])) < 0) ++level;
+  // A missing directory may have been made before its parent was watched, so walk down again.
+  for (int lower = 0; level > 1 && (lower = add(ancestry[level - 1])) >= 0; --level) {
     Release({.ancestor = std::exchange(watch.ancestor, lower)});
   }
-  watch.name_in_ancestor = BaseName(way[level - 1]);
+  watch.name_in_ancestor = BaseName(ancestry[level - 1]);
   watch.directory = add(watch.path);
-  watch.blind =
+  watch.polled =
       watch.directory < 0 && ((errno != ENOENT && errno != ENOTDIR) || watch.ancestor < 0);
   Release(old);
 }

@@ -15,25 +15,26 @@ class DirectoryWatches {
  public:
   DirectoryWatches();
 
-  // Readable when Drain has something to say. Negative if the system has none to spare.
+  // Becomes readable when Drain has changes to report. It is negative if inotify is unavailable.
   int descriptor() const { return inotify_.get(); }
 
   void Add(uint64_t id, std::string path);
   void Remove(uint64_t id);
 
-  // The watches whose directory may have changed, among them all that are blind.
+  // Returns the watches whose directory may have changed, which includes every polled one.
   std::vector<uint64_t> Drain();
-  // Whether the system refused some watch, so that it takes polling Drain to serve it.
-  bool any_blind() const;
+  // Whether the kernel refused some watch, in which case the owner must call Drain periodically.
+  bool needs_polling() const;
 
  private:
   struct Watch {
     std::string path;
     int directory = -1;
-    // The nearest ancestor that exists tells when the directory comes, goes or is replaced.
+    // A watch on the nearest existing ancestor shows when the directory is made, removed or
+    // replaced.
     int ancestor = -1;
     std::string name_in_ancestor;
-    bool blind = false;
+    bool polled = false;
   };
 
   void Arm(Watch& watch);
@@ -41,7 +42,7 @@ class DirectoryWatches {
 
   Descriptor inotify_;
   std::map<uint64_t, Watch> watches_;
-  std::map<int, int> users_;  // By inotify's number, which is one for each directory.
+  std::map<int, int> users_;  // How many watches use each inotify watch descriptor.
 };
 
 }  // namespace mooring::base

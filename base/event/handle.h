@@ -7,7 +7,8 @@
 namespace mooring::base {
 
 // Owns work in progress. Destroying or replacing it cancels the work, and no callback follows.
-// That is safe from inside the work's own callback, and after the work or its maker has gone.
+// That is safe from inside the work's own callback, and after the work has ended or the object
+// that returned the handle has been destroyed.
 class [[nodiscard]] Handle {
  public:
   Handle() = default;
@@ -29,7 +30,8 @@ class [[nodiscard]] Handle {
 
   void Reset() { *this = Handle(); }
 
-  // True until Reset, even after the work ends: a callback that uses this as "busy" resets first.
+  // Stays true until Reset, even after the work has ended. An owner that reads this as "busy" must
+  // therefore reset the handle in the work's callback.
   explicit operator bool() const { return cancel_ != nullptr; }
 
  private:

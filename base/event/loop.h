@@ -13,7 +13,8 @@
 
 namespace mooring::base {
 
-// A reading of the monotonic clock, which neither steps nor counts suspend. Its zero means nothing.
+// A reading of the monotonic clock, which never jumps and stops while the machine is suspended.
+// Only the difference between two readings has a meaning.
 struct MonoTime {
   absl::Duration since_origin;
 
@@ -28,13 +29,14 @@ struct MonoTime {
   friend bool operator>=(MonoTime a, MonoTime b) { return !(a < b); }
 };
 
-// Time, chance and work for the logic of one or many nodes. Callbacks run on the loop's thread, and
-// never before the call that set them up has returned. Only where marked may other threads call.
+// The event loop that gives one or many nodes their clocks, timers, blocking work and randomness.
+// Callbacks run on the loop's thread, and never before the call that set them up has returned.
+// Methods must be called on that thread unless their comment says otherwise.
 class Loop {
  public:
   virtual ~Loop() = default;
 
-  // Any thread.
+  // These three are safe on any thread.
   virtual absl::Time Now() const = 0;
   virtual MonoTime Mono() const = 0;
   virtual void Post(std::function<void()> task) = 0;
@@ -42,16 +44,19 @@ class Loop {
   // Runs `task` after `delay` on the monotonic clock; zero or less means on the next turn.
   virtual Handle After(absl::Duration delay, std::function<void()> task) = 0;
 
-  // Runs `work` off the loop, then `done` on it. Work that hangs delays no other. Cancelling does
-  // not stop work that has begun, so `work` must own all that it touches.
+  // Runs `work` on a worker thread, then `done` on the loop. Work that hangs does not delay other
+  // work. Cancelling does not stop work that has begun, so `work` must own all that it touches.
   virtual Handle Offload(std::function<void()> work, std::function<void()> done) = 0;
 
   // Calls `changed` after entries of the directory are written, made, renamed or removed. The
-  // directory need not exist yet. There may be calls with no change behind them.
+  // directory need not exist yet. It may also be called when nothing has changed.
   virtual Handle WatchDirectory(const std::string& path, std::function<void()> changed) = 0;
 
-  // For jitter and names, not for secrets.
+  // Returns a number that is good enough for jitter and names, but not for secrets.
   virtual uint64_t Random() = 0;
+
+  // In a debug build, aborts unless the caller is on the loop's thread.
+  virtual void AssertOnLoop() const {}
 };
 
 // Loop::Offload for work that returns a value, which `done` receives.

@@ -3,18 +3,23 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <atomic>
+#include <cassert>
 #include <chrono>
 #include <future>
 #include <map>
-#include <mutex>
 #include <random>
 #include <thread>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "base/event/asio_loop.h"
 #include "base/event/directory_watches.h"
+#include "base/event/signal.h"
+#include "base/thread/mutex.h"
+#include "base/thread/no_throw.h"
+#include "base/thread/start_thread.h"
 #include "base/thread/worker_pool.h"
+#include "base/util/try.h"
 #include "boost/asio/executor_work_guard.hpp"
 #include "boost/asio/io_context.hpp"
 #include "boost/asio/posix/stream_descriptor.hpp"
@@ -29,31 +34,35 @@ using Clock = std::chrono::steady_clock;
 using Task = std::function<void()>;
 
 constexpr absl::Duration kLongestDelay = absl::Hours(24 * 365 * 100);
-constexpr absl::Duration kBlindPollPeriod = absl::Seconds(2);
+constexpr absl::Duration kUnwatchedPollPeriod = absl::Seconds(2);
+constexpr absl::Duration kWorkerRetryPeriod = absl::Milliseconds(250);
 
-// How off-loop work, which may outlive the loop, gets back to it.
-struct WayBack {
-  std::mutex mutex;
-  Loop* loop = nullptr;
+// Lets off-loop work, which may outlive the loop, post its result if the loop still exists.
+struct LoopRef {
+  Mutex mutex;
+  Loop* loop ABSL_GUARDED_BY(mutex) = nullptr;
 };
 
 class AsioLoop final : public RealLoop {
  public:
-  AsioLoop() {
-    way_back_->loop = this;
+  explicit AsioLoop(LoopOptions options) : options_(std::move(options)) { SetLoopRef(this); }
+
+  absl::Status StartThread() {
     if (directories_.descriptor() >= 0) {
       inotify_.assign(fcntl(directories_.descriptor(), F_DUPFD_CLOEXEC, 0));
       AwaitInotify();
     }
-    thread_ = std::thread([this] { io_.run(); });
+    MOORING_ASSIGN(thread_, base::StartThread([this] {
+                     while (!io_.stopped()) LogIfThrown(CatchExceptions([this] { io_.run(); }));
+                   }));
+    return absl::OkStatus();
   }
 
   ~AsioLoop() override {
     io_.stop();
-    thread_.join();
+    if (thread_.joinable()) thread_.join();
     alive_.reset();
-    const std::lock_guard lock(way_back_->mutex);
-    way_back_->loop = nullptr;
+    SetLoopRef(nullptr);
   }
 
   asio::io_context& io() { return io_; }
@@ -61,56 +70,71 @@ class AsioLoop final : public RealLoop {
   absl::Time Now() const override { return absl::FromChrono(std::chrono::system_clock::now()); }
   MonoTime Mono() const override { return {absl::FromChrono(Clock::now().time_since_epoch())}; }
   void Post(Task task) override { asio::post(io_, std::move(task)); }
-  uint64_t Random() override { return random_(); }
+
+  uint64_t Random() override {
+    AssertOnLoop();
+    return random_();
+  }
+
+  void AssertOnLoop() const override { assert(OnLoop() && "this must be called on the loop"); }
 
   void Run(const Task& task) override {
-    if (io_.get_executor().running_in_this_thread()) return task();
-    const auto done = std::make_shared<std::promise<void>>();
-    const std::future<void> finished = done->get_future();
-    Post([&task, done] {
-      task();
-      done->set_value();
-    });
-    finished.wait();
+    if (OnLoop()) return task();
+    // The caller gets any exception that the task throws.
+    const auto packaged = std::make_shared<std::packaged_task<void()>>(std::cref(task));
+    std::future<void> finished = packaged->get_future();
+    Post([packaged] { (*packaged)(); });
+    finished.get();
   }
 
   Handle After(absl::Duration delay, Task task) override {
+    AssertOnLoop();
     const std::pair key(Clock::now() + absl::ToChronoNanoseconds(
                                            std::clamp(delay, absl::ZeroDuration(), kLongestDelay)),
                         next_id_++);
     timers_.emplace(key, std::move(task));
     SetAlarm();
     return WhileAlive([this, key] {
-      // The task dies after the map is whole again, since it may own other handles.
+      // The task may own other handles, so it is destroyed only after it has left the map.
       if (const auto entry = timers_.extract(key)) SetAlarm();
     });
   }
 
   Handle Offload(Task work, Task done) override {
+    AssertOnLoop();
     const uint64_t id = next_id_++;
-    const auto cancelled = std::make_shared<std::atomic<bool>>(false);
     callbacks_.emplace(id, std::move(done));
-    workers_.Add([this, id, cancelled, way_back = way_back_, work = std::move(work)]() mutable {
-      if (*cancelled) return;
-      std::exchange(work, nullptr)();
-      const std::lock_guard lock(way_back->mutex);
-      if (way_back->loop == nullptr) return;
-      way_back->loop->Post([this, id] {
-        if (const auto entry = callbacks_.extract(id)) entry.mapped()();
+    workers_.Add(id, [this, id, ref = ref_, work = std::move(work)]() mutable {
+      const absl::Status thrown = CatchExceptions(work);
+      work = nullptr;
+      const MutexLock lock(ref->mutex);
+      if (ref->loop == nullptr) return;
+      ref->loop->Post([this, id, thrown] {
+        LogIfThrown(thrown);
+        // Work that threw has no result. Its owner sees it as overdue.
+        const auto entry = callbacks_.extract(id);
+        if (entry && thrown.ok()) entry.mapped()();
       });
     });
-    StaffWorkers();
-    return WhileAlive([this, id, cancelled] {
-      *cancelled = true;
+    StartWorkersIfNeeded();
+    return WhileAlive([this, id] {
+      workers_.Cancel(id);
       const auto entry = callbacks_.extract(id);
     });
   }
 
+  Handle SubscribeToWorkerShortage(std::function<void(const absl::Status&)> changed) override {
+    AssertOnLoop();
+    return shortage_changed_.Subscribe(std::move(changed));
+  }
+
   Handle WatchDirectory(const std::string& path, Task changed) override {
+    AssertOnLoop();
+    if (!options_.watch_directories) return {};
     const uint64_t id = next_id_++;
     callbacks_.emplace(id, std::move(changed));
     directories_.Add(id, path);
-    PollIfBlind();
+    PollIfUnwatched();
     return WhileAlive([this, id] {
       directories_.Remove(id);
       const auto entry = callbacks_.extract(id);
@@ -118,9 +142,23 @@ class AsioLoop final : public RealLoop {
   }
 
  private:
+  bool OnLoop() const { return keep_running_.get_executor().running_in_this_thread(); }
+
+  void SetLoopRef(Loop* loop) {
+    const MutexLock lock(ref_->mutex);
+    ref_->loop = loop;
+  }
+
+  void LogIfThrown(const absl::Status& thrown) const {
+    if (!thrown.ok()) options_.log.Error("An internal task failed", {{"err", thrown}});
+  }
+
+  // Returns a handle that calls `cancel` unless the loop has been destroyed.
   Handle WhileAlive(Task cancel) {
-    return Handle([alive = std::weak_ptr(alive_), cancel = std::move(cancel)] {
-      if (!alive.expired()) cancel();
+    return Handle([this, alive = std::weak_ptr(alive_), cancel = std::move(cancel)] {
+      if (alive.expired()) return;
+      AssertOnLoop();
+      cancel();
     });
   }
 
@@ -140,18 +178,27 @@ class AsioLoop final : public RealLoop {
     const std::pair end(Clock::now(), next_id_);
     firing_ = true;
     while (!timers_.empty() && timers_.begin()->first < end)
-      timers_.extract(timers_.begin()).mapped()();
+      LogIfThrown(CatchExceptions(timers_.extract(timers_.begin()).mapped()));
     firing_ = false;
     alarm_.expires_at(Clock::time_point::min());
     SetAlarm();
   }
 
-  void StaffWorkers() {
-    if (workers_.Staff() || staffing_) return;
-    staffing_ = After(WorkerPool::kQuick, [this] {
-      staffing_.Reset();
-      StaffWorkers();
-    });
+  void StartWorkersIfNeeded() {
+    if (workers_.StartWorkersIfNeeded().value_or(false) || worker_retry_) return;
+    worker_retry_ = After(WorkerPool::kQuick, [this] { RetryStartingWorkers(); });
+  }
+
+  void RetryStartingWorkers() {
+    worker_retry_.Reset();
+    const absl::StatusOr<bool> enough = workers_.StartWorkersIfNeeded();
+    if (!enough.value_or(false)) {
+      worker_retry_ = After(enough.ok() ? WorkerPool::kQuick : kWorkerRetryPeriod,
+                            [this] { RetryStartingWorkers(); });
+    }
+    if (enough.status() == shortage_) return;
+    shortage_ = enough.status();
+    shortage_changed_.Emit(shortage_);
   }
 
   void AwaitInotify() {
@@ -168,38 +215,50 @@ class AsioLoop final : public RealLoop {
       const auto found = callbacks_.find(id);
       if (found != callbacks_.end()) Task(found->second)();
     }
-    PollIfBlind();
+    PollIfUnwatched();
   }
 
-  void PollIfBlind() {
-    if (polling_ || !directories_.any_blind()) return;
-    polling_ = After(kBlindPollPeriod, [this] {
+  void PollIfUnwatched() {
+    if (polling_ || !directories_.needs_polling()) return;
+    polling_ = After(kUnwatchedPollPeriod, [this] {
       polling_.Reset();
       ReportDirectories();
     });
   }
 
+  const LoopOptions options_;
   asio::io_context io_{1};
   asio::executor_work_guard<asio::io_context::executor_type> keep_running_{io_.get_executor()};
   asio::steady_timer alarm_{io_};
   asio::posix::stream_descriptor inotify_{io_};
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
-  const std::shared_ptr<WayBack> way_back_ = std::make_shared<WayBack>();
+  const std::shared_ptr<LoopRef> ref_ = std::make_shared<LoopRef>();
   std::mt19937_64 random_{std::random_device()() | uint64_t{std::random_device()()} << 32U};
   uint64_t next_id_ = 0;
   bool firing_ = false;
   std::map<std::pair<Clock::time_point, uint64_t>, Task> timers_;
-  std::map<uint64_t, Task> callbacks_;  // Of off-loop work and of watches.
+  std::map<uint64_t, Task> callbacks_;  // For off-loop work and for directory watches.
   WorkerPool workers_;
   DirectoryWatches directories_;
-  Handle staffing_;
+  absl::Status shortage_;
+  Signal<const absl::Status&> shortage_changed_;
+  Handle worker_retry_;
   Handle polling_;
   std::thread thread_;
 };
 
 }  // namespace
 
-std::unique_ptr<RealLoop> RealLoop::Start() { return std::make_unique<AsioLoop>(); }
+absl::StatusOr<std::unique_ptr<RealLoop>> RealLoop::Start(LoopOptions options) {
+  try {
+    auto loop = std::make_unique<AsioLoop>(std::move(options));
+    MOORING_TRY(loop->StartThread());
+    return loop;
+  } catch (const std::exception& error) {
+    // Asio throws if it cannot have its descriptors.
+    return absl::ResourceExhaustedError(absl::StrCat("cannot start an event loop: ", error.what()));
+  }
+}
 
 asio::io_context& IoContext(RealLoop& loop) { return dynamic_cast<AsioLoop&>(loop).io(); }
 

@@ -3,18 +3,35 @@
 #include <functional>
 #include <memory>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/event/handle.h"
 #include "base/event/loop.h"
+#include "base/log/log.h"
 
 namespace mooring::base {
 
-// The production loop, on a thread of its own. Destroy it from another thread, after all that uses
-// it: that drops what is queued, and does not wait for off-loop work that hangs.
+struct LoopOptions {
+  // Gets an error if a task throws. The loop then goes on with the next task.
+  Logger log;
+  // If false, WatchDirectory does nothing. That suits nodes whose files are all in memory.
+  bool watch_directories = true;
+};
+
+// The production loop, which runs on a thread of its own. Destroy it from another thread, after
+// everything that uses it. That drops the queued tasks, and does not wait for off-loop work that
+// hangs.
 class RealLoop : public Loop {
  public:
-  static std::unique_ptr<RealLoop> Start();
+  // Fails with ResourceExhausted if the system has no thread or descriptor for it.
+  static absl::StatusOr<std::unique_ptr<RealLoop>> Start(LoopOptions options = {});
 
-  // Runs `task` on the loop and waits for it. From the loop's own thread it just calls it.
+  // Runs `task` on the loop and waits for it. It is safe on any thread, including the loop's own.
   virtual void Run(const std::function<void()>& task) = 0;
+
+  // Calls `changed` with an error when off-loop work is held up because no worker thread can be
+  // started, and with OK once it no longer is.
+  virtual Handle SubscribeToWorkerShortage(std::function<void(const absl::Status&)> changed) = 0;
 };
 
 }  // namespace mooring::base

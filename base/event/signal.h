@@ -10,7 +10,8 @@
 
 namespace mooring::base {
 
-// Calls subscribers in order, at once, on the loop. They may subscribe and unsubscribe meanwhile.
+// A list of callbacks that Emit calls synchronously, oldest first. A callback may subscribe,
+// unsubscribe or destroy the signal. One that is added during an Emit is not called by that Emit.
 template <typename... Args>
 class Signal {
  public:

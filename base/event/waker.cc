@@ -15,7 +15,7 @@ void Waker::At(MonoTime time) {
   due_ = time;
   timer_ = loop_.After(time - loop_.Mono(), [this] {
     due_.reset();
-    // A copy, since the part may destroy itself.
+    // The callback is copied because it may destroy this waker.
     const auto reconcile = reconcile_;
     reconcile();
   });

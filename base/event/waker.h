@@ -9,8 +9,8 @@
 
 namespace mooring::base {
 
-// Schedules a part's Reconcile(). Requests merge: the earliest wins, and a run forgets the rest, so
-// Reconcile() asks again for every deadline that it still has.
+// Schedules a component's Reconcile(). Only the earliest request is kept, so Reconcile() must ask
+// again for every deadline that it still has.
 class Waker {
  public:
   Waker(Loop& loop, std::function<void()> reconcile);
@@ -20,7 +20,7 @@ class Waker {
   void Soon() { After(absl::ZeroDuration()); }
   void After(absl::Duration delay);
   void At(MonoTime time);
-  // Wakes at least every 30 s on the way, since the wall clock may step or the machine sleep.
+  // Also wakes every 30 s until then, because the wall clock may jump or the machine may sleep.
   void At(absl::Time wall_time);
   // Wakes within 30 s, for a caller whose decision would change if someone set the wall clock.
   void PollWallClock() { At(absl::InfiniteFuture()); }
@@ -32,7 +32,7 @@ class Waker {
   Handle timer_;
 };
 
-// Uniform in [low, high].
+// Returns a duration that is uniformly distributed in [low, high].
 absl::Duration RandomBetween(Loop& loop, absl::Duration low, absl::Duration high);
 
 // Delays that double from `first` to `cap`, each cut by up to half so that a fleet spreads out.

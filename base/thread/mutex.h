@@ -33,6 +33,8 @@ class ABSL_LOCKABLE Mutex {
 
   // Makes every thread that is in Await check its condition again.
   void NotifyAll() { changed_.notify_all(); }
+  // The same for one of them, which is enough if they all wait for the same thing.
+  void NotifyOne() { changed_.notify_one(); }
 
  private:
   std::mutex mutex_;

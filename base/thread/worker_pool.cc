@@ -2,85 +2,100 @@
 
 #include <algorithm>
 #include <chrono>
-#include <condition_variable>
-#include <deque>
 #include <list>
-#include <mutex>
-#include <system_error>
+#include <map>
 #include <thread>
 #include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/thread/mutex.h"
+#include "base/thread/start_thread.h"
+#include "base/util/try.h"
 
 namespace mooring::base {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+using Jobs = std::map<uint64_t, std::function<void()>>;
 
 constexpr size_t kQuickJobsAtOnce = 4;
-// Longer than the polls of the machine and the runtime, so that an idle node starts no threads.
-constexpr std::chrono::seconds kLinger(15);
-constexpr std::chrono::milliseconds kLastWait(200);
+// This is longer than the period of the machine's polls, so that an idle node starts no threads.
+constexpr absl::Duration kIdleTimeout = absl::Seconds(15);
+constexpr absl::Duration kShutdownWait = absl::Milliseconds(200);
 
 }  // namespace
 
 struct WorkerPool::State {
+  explicit State(size_t max_threads) : max_threads(max_threads) {}
+
   void Work() {
-    std::unique_lock lock(mutex);
-    while (wake.wait_for(lock, kLinger, [this] { return stopping || !queue.empty(); }) &&
-           !stopping) {
-      std::function<void()> job = std::move(queue.front());
-      queue.pop_front();
+    MutexLock lock(mutex);
+    const auto has_work = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+      return stopping || !queue.empty();
+    };
+    while (mutex.Await(has_work, kIdleTimeout) && !stopping) {
+      Jobs::node_type job = queue.extract(queue.begin());
       --idle;
-      const auto entry = began.insert(began.end(), Clock::now());
-      lock.unlock();
-      job();
-      job = nullptr;
-      lock.lock();
-      began.erase(entry);
+      const auto entry = running.insert(running.end(), Clock::now());
+      lock.Unlock();
+      job.mapped()();
+      job = {};
+      lock.Lock();
+      running.erase(entry);
       ++idle;
     }
     --idle;
-    left.notify_all();
+    mutex.NotifyAll();
   }
 
-  std::mutex mutex;
-  std::condition_variable wake;
-  std::condition_variable left;
-  std::deque<std::function<void()>> queue;
-  std::list<Clock::time_point> began;  // One for each running job.
-  size_t idle = 0;
-  bool stopping = false;
+  const size_t max_threads;
+  Mutex mutex;
+  Jobs queue ABSL_GUARDED_BY(mutex);
+  std::list<Clock::time_point> running ABSL_GUARDED_BY(mutex);  // When each running job began.
+  size_t idle ABSL_GUARDED_BY(mutex) = 0;
+  bool stopping ABSL_GUARDED_BY(mutex) = false;
 };
 
-WorkerPool::WorkerPool() : state_(std::make_shared<State>()) {}
+WorkerPool::WorkerPool(size_t max_threads) : state_(std::make_shared<State>(max_threads)) {}
 
 WorkerPool::~WorkerPool() {
-  std::deque<std::function<void()>> dropped;
-  std::unique_lock lock(state_->mutex);
-  dropped.swap(state_->queue);
-  state_->stopping = true;
-  state_->wake.notify_all();
-  state_->left.wait_for(lock, kLastWait,
-                        [this] { return state_->idle == 0 && state_->began.empty(); });
+  State& state = *state_;
+  Jobs dropped;
+  const MutexLock lock(state.mutex);
+  dropped.swap(state.queue);
+  state.stopping = true;
+  state.mutex.NotifyAll();
+  state.mutex.Await([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(
+                        state.mutex) { return state.idle == 0 && state.running.empty(); },
+                    kShutdownWait);
 }
 
-void WorkerPool::Add(std::function<void()> job) {
-  const std::lock_guard lock(state_->mutex);
-  state_->queue.push_back(std::move(job));
-  state_->wake.notify_one();
+void WorkerPool::Add(uint64_t id, std::function<void()> job) {
+  const MutexLock lock(state_->mutex);
+  state_->queue.emplace(id, std::move(job));
+  state_->mutex.NotifyOne();
 }
 
-bool WorkerPool::Staff() {
-  const std::lock_guard lock(state_->mutex);
-  const Clock::time_point lately = Clock::now() - absl::ToChronoNanoseconds(kQuick);
-  const size_t quick =
-      std::ranges::count_if(state_->began, [&](Clock::time_point began) { return began > lately; });
-  for (; state_->idle < state_->queue.size(); ++state_->idle) {
-    if (state_->idle + quick >= kQuickJobsAtOnce) return false;
-    try {
-      std::thread([state = state_] { state->Work(); }).detach();
-    } catch (const std::system_error&) {
-      return false;  // The system has no thread to spare just now.
+void WorkerPool::Cancel(uint64_t id) {
+  Jobs::node_type dropped;  // It is destroyed after the lock is released.
+  const MutexLock lock(state_->mutex);
+  dropped = state_->queue.extract(id);
+}
+
+absl::StatusOr<bool> WorkerPool::StartWorkersIfNeeded() {
+  State& state = *state_;
+  const MutexLock lock(state.mutex);
+  const Clock::time_point recently = Clock::now() - absl::ToChronoNanoseconds(kQuick);
+  const size_t quick = std::ranges::count_if(
+      state.running, [&](Clock::time_point began) { return began > recently; });
+  for (; state.idle < state.queue.size(); ++state.idle) {
+    if (state.idle + quick >= kQuickJobsAtOnce) return false;
+    if (state.idle + state.running.size() >= state.max_threads) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("all ", state.max_threads, " worker threads are busy"));
     }
+    MOORING_ASSIGN(std::thread thread, StartThread([state = state_] { state->Work(); }));
+    thread.detach();
   }
   return true;
 }

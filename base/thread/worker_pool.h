@@ -1,29 +1,39 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 
 namespace mooring::base {
 
-// Threads that come with work and leave without it. A few serve a burst of quick jobs, and a job
-// that takes long stops counting as one of the few. Safe on any thread.
+// Runs blocking jobs on threads that start on demand and end when they have been idle for a while.
+// Four threads serve a burst of quick jobs. A job that takes longer than kQuick stops counting
+// towards those four, so that it delays no other job. Safe on any thread.
 class WorkerPool {
  public:
-  // How long a job counts as quick.
   static constexpr absl::Duration kQuick = absl::Milliseconds(10);
+  static constexpr size_t kDefaultMaxThreads = 64;
 
-  WorkerPool();
+  // Jobs that hang keep their threads. Once `max_threads` do, later jobs wait in the queue.
+  explicit WorkerPool(size_t max_threads = kDefaultMaxThreads);
   WorkerPool(const WorkerPool&) = delete;
   WorkerPool& operator=(const WorkerPool&) = delete;
-  // Drops what is queued, and waits only briefly for what runs.
+  // Drops the queued jobs, and waits only briefly for the running ones.
   ~WorkerPool();
 
-  // Follow it with Staff.
-  void Add(std::function<void()> job);
-  // Starts the threads that are due. If it returns false, jobs still wait: call again after kQuick.
-  bool Staff();
+  // Queues a job, which must not throw. The caller then calls StartWorkersIfNeeded. Ids must rise
+  // from one job to the next.
+  void Add(uint64_t id, std::function<void()> job);
+  // Drops the job unless it has begun.
+  void Cancel(uint64_t id);
+
+  // Returns whether every queued job now has a thread; if not, call it again after kQuick. Fails
+  // with ResourceExhausted if a thread is needed and cannot be had.
+  absl::StatusOr<bool> StartWorkersIfNeeded();
 
  private:
   struct State;

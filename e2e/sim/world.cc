@@ -60,7 +60,6 @@ void World::Start() {
       kubelet::Member::Wiring{.env = *env_,
                               .transport = network,
                               .host = host,
-                              .options = options,
                               .config = kubelet::ParseNodeConfig(options).value(),
                               .port = port});
   member_->presence().CsiDriversKnown();

@@ -25,7 +25,8 @@ absl::StatusOr<Access> Load(const std::string& path) {
 absl::StatusOr<std::unique_ptr<Session>> Session::Open(const std::string& kubeconfig,
                                                        const base::Logger& log) {
   MOORING_ASSIGN(const Access access, Load(kubeconfig));
-  std::unique_ptr<Session> session(new Session);
+  MOORING_ASSIGN(std::unique_ptr<base::RealLoop> loop, base::RealLoop::Start({.log = log}));
+  std::unique_ptr<Session> session(new Session(std::move(loop)));
   session->cluster_ = access.first.cluster;
   session->loop_->Run([&] {
     session->env_ =

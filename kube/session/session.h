@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -38,11 +39,11 @@ class Session {
   Client& client() { return *client_; }
 
  private:
-  Session() = default;
+  explicit Session(std::unique_ptr<base::RealLoop> loop) : loop_(std::move(loop)) {}
   void Use(const std::string& path, const Kubeconfig& config, Credential credential);
 
   Cluster cluster_;
-  const std::unique_ptr<base::RealLoop> loop_ = base::RealLoop::Start();
+  const std::unique_ptr<base::RealLoop> loop_;
   std::unique_ptr<base::Env> env_;
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Client> client_;

@@ -22,51 +22,49 @@ struct Opened {
 
 }  // namespace
 
-base::Handle Server::Begin(Member& member) {
-  reporters_ = std::make_unique<Reporters>(member.env(), member.presence(),
-                                           Directory(member.options().root_dir));
+base::Handle Server::Begin() {
+  reporters_ = std::make_unique<Reporters>(node_.env, node_.presence, Directory(node_.root_dir));
   // The first report must know of the saved reporters.
-  member.presence().SetFacts(nodestatus::Rank::kBuiltIn, kPart, {.pending = true});
-  Open(member);
+  node_.presence.SetFacts(nodestatus::Rank::kBuiltIn, kPart, {.pending = true});
+  Open();
   return base::Handle([this] {
     opening_.Reset();
     reporters_->Clear();
   });
 }
 
-void Server::Open(Member& member) {
-  base::Env& env = member.env();
-  const std::string& root_dir = member.options().root_dir;
+void Server::Open() {
+  base::Env& env = node_.env;
+  const std::string& root_dir = node_.root_dir;
   const auto open = [files = env.files, root_dir] {
     return Opened{Listen(root_dir), LoadReports(*files, Directory(root_dir))};
   };
-  opening_ = base::Compute(env.loop, open, [this, &member, &env, &root_dir](Opened opened) {
+  opening_ = base::Compute(env.loop, open, [this, &env](Opened opened) {
     for (const SavedReport& saved : opened.reports) reporters_->Expect(saved);
-    member.presence().SetFacts(nodestatus::Rank::kBuiltIn, kPart, {});
+    node_.presence.SetFacts(nodestatus::Rank::kBuiltIn, kPart, {});
     if (!opened.listener.ok()) {
       env.waits.Set(kPart, {.reason = base::Reason("ControlSocketUnavailable"),
                             .message = std::string(opened.listener.status().message()),
                             .remedy = "give this agent a writable --root-dir of its own, or pass "
                                       "--enable-control-api=false"});
-      opening_ = env.loop.After(absl::Seconds(10), [this, &member] { Open(member); });
+      opening_ = env.loop.After(absl::Seconds(10), [this] { Open(); });
       return;
     }
     env.waits.Clear(kPart);
 
     listener_ = *std::move(opened.listener);
-    acceptor_ =
-        std::thread([this, &env, directory = Directory(root_dir)] { Accept(env, directory); });
+    acceptor_ = std::thread([this] { Accept(); });
   });
 }
 
-void Server::Accept(const base::Env& env, const std::string& directory) {
+void Server::Accept() {
   std::unique_ptr<Service> service;
   while (!closing_) {
     pollfd ready{.fd = listener_.socket.get(), .events = POLLIN};
     poll(&ready, 1, -1);
     base::Descriptor connection(accept4(ready.fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (connection) {
-      if (!service) service = Service::Start({gateway_, pods_, *reporters_, env, directory});
+      if (!service) service = Service::Start({node_, *reporters_, Directory(node_.root_dir)});
       service->Adopt(std::move(connection));
     } else if (!closing_) {
       absl::SleepFor(absl::Milliseconds(50));  // Out of descriptors, most likely.

@@ -3,32 +3,30 @@
 #include <atomic>
 #include <memory>
 #include <thread>
+#include <utility>
 
 #include "base/event/handle.h"
+#include "kubelet/control/controlled_node.h"
 #include "kubelet/control/reporters.h"
 #include "kubelet/control/socket.h"
-#include "kubelet/core/gateway.h"
-#include "kubelet/core/member.h"
-#include "kubelet/pods/pod_source.h"
 
 namespace mooring::kubelet::control {
 
 // Listens for the control API. gRPC, with its threads and wake-ups, starts with the first client.
-// Destroy it off the loop, after the handle and before the Member.
+// Destroy it off the loop, after the handle and before the node.
 class Server {
  public:
-  Server(Gateway& gateway, PodSource& pods) : gateway_(gateway), pods_(pods) {}
+  explicit Server(ControlledNode node) : node_(std::move(node)) {}
   ~Server();
 
   // On the loop. If the socket cannot be made, the node carries on and says so.
-  base::Handle Begin(Member& member);
+  base::Handle Begin();
 
  private:
-  void Open(Member& member);
-  void Accept(const base::Env& env, const std::string& directory);
+  void Open();
+  void Accept();
 
-  Gateway& gateway_;
-  PodSource& pods_;
+  const ControlledNode node_;
   std::unique_ptr<Reporters> reporters_;
   base::Handle opening_;
   Listener listener_;

@@ -7,6 +7,7 @@
 #include "base/util/try.h"
 #include "grpcpp/server_builder.h"
 #include "grpcpp/server_posix.h"
+#include "kubelet/gateway/rotate.h"
 #include "proto/control.grpc.pb.h"
 
 namespace mooring::kubelet::control {
@@ -20,7 +21,7 @@ grpc::Status ToGrpc(const absl::Status& status) {
   return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
 }
 
-Gateway::Patience WhileCalling(grpc::ServerContext* context) {
+Gateway::Limit WhileCalling(grpc::ServerContext* context) {
   return {.abandoned = [context] { return context->IsCancelled(); }};
 }
 
@@ -42,8 +43,7 @@ class GrpcService final : public Service, public v1::Control::Service {
 
   grpc::Status GetStatus(grpc::ServerContext*, const v1::GetStatusRequest*,
                          v1::Status* reply) override {
-    return ToGrpc(
-        wiring_.gateway.With([&](Member& member) { *reply = ToMessage(member.Status()); }));
+    return ToGrpc(wiring_.node.gateway.Run([&] { *reply = ToMessage(wiring_.node.status()); }));
   }
 
   grpc::Status WatchStatus(grpc::ServerContext* context, const v1::WatchStatusRequest*,
@@ -66,28 +66,26 @@ class GrpcService final : public Service, public v1::Control::Service {
     const std::lock_guard lock(report_mutex_);
     absl::StatusOr<bool> changed = false;
     absl::Status status =
-        wiring_.gateway.With([&](Member&) { changed = wiring_.reporters.Report(*report); });
+        wiring_.node.gateway.Run([&] { changed = wiring_.reporters.Report(*report); });
     status.Update(changed.status());
     if (status.ok() && *changed) {
-      const absl::Status saved = SaveReport(*wiring_.env.files, wiring_.directory, *report);
+      const absl::Status saved = SaveReport(*wiring_.node.env.files, wiring_.directory, *report);
       if (!saved.ok())
-        wiring_.env.log.Warning("A report holds only until the next restart", {{"err", saved}});
+        wiring_.node.env.log.Warning("A report holds only until the next restart",
+                                     {{"err", saved}});
     }
     return ToGrpc(status);
   }
 
   grpc::Status ListPods(grpc::ServerContext* context, const v1::ListPodsRequest*,
                         v1::PodList* reply) override {
-    return ToGrpc(
-        wiring_.gateway.Await(WhileCalling(context), [&](Member&, const Gateway::Finish& finish) {
-          return wiring_.pods.List([reply, finish](absl::StatusOr<PodList> list) {
-            if (list.ok()) {
-              reply->set_json(std::move(list->json));
-              reply->set_stale(list->stale);
-            }
-            finish(list.status());
-          });
-        }));
+    const absl::StatusOr<PodList> list = wiring_.node.gateway.AwaitValue<PodList>(
+        WhileCalling(context), [&](auto done) { return wiring_.node.pods.List(std::move(done)); });
+    if (list.ok()) {
+      reply->set_json(*list->json);
+      reply->set_stale(list->stale);
+    }
+    return ToGrpc(list.status());
   }
 
   grpc::Status Rotate(grpc::ServerContext* context, const v1::RotateRequest* request,
@@ -96,11 +94,14 @@ class GrpcService final : public Service, public v1::Control::Service {
     if (!client && request->kind() != v1::RotateRequest::SERVING) {
       return {grpc::INVALID_ARGUMENT, "kind must be CLIENT or SERVING"};
     }
-    Gateway::Patience patience = WhileCalling(context);
+    Gateway::Limit limit = WhileCalling(context);
     if (request->timeout_milliseconds() > 0)
-      patience.timeout = absl::Milliseconds(request->timeout_milliseconds());
-    const absl::StatusOr<CertificateInfo> info = wiring_.gateway.Rotate(
-        client ? CertificateKind::kClient : CertificateKind::kServing, patience);
+      limit.timeout = absl::Milliseconds(request->timeout_milliseconds());
+    const absl::StatusOr<CertificateInfo> info =
+        wiring_.node.gateway.AwaitValue<CertificateInfo>(limit, [&](auto done) {
+          return RotateCertificate(
+              client ? &wiring_.node.client_keeper : wiring_.node.serving_keeper, std::move(done));
+        });
     if (info.ok()) *reply = ToMessage(*info);
     return ToGrpc(info.status());
   }
@@ -114,8 +115,8 @@ class GrpcService final : public Service, public v1::Control::Service {
     absl::Status status;
     do {
       const std::string sent = latest.SerializeAsString();
-      status = wiring_.gateway.Until(WhileCalling(context), [&](Member& member) {
-        latest = view(member.Status());
+      status = wiring_.node.gateway.Until(WhileCalling(context), wiring_.node.subscribe, [&] {
+        latest = view(wiring_.node.status());
         return latest.SerializeAsString() != sent;
       });
     } while (status.ok() && writer.Write(latest));

@@ -4,21 +4,18 @@
 
 #include "base/env/env.h"
 #include "base/util/descriptor.h"
+#include "kubelet/control/controlled_node.h"
 #include "kubelet/control/reporters.h"
-#include "kubelet/core/gateway.h"
-#include "kubelet/pods/pod_source.h"
 
 namespace mooring::kubelet::control {
 
 // The gRPC server behind the control API. Destroying it ends every call, off the loop.
 class Service {
  public:
-  // `pods` and `reporters` are reached only through the gateway.
+  // `reporters` is reached only through the gateway.
   struct Wiring {
-    Gateway& gateway;
-    PodSource& pods;
+    const ControlledNode& node;
     Reporters& reporters;
-    const base::Env& env;
     std::string directory;
   };
 

@@ -7,12 +7,11 @@ namespace mooring::kubelet {
 
 Member::Member(Wiring wiring)
     : env_(wiring.env),
-      options_(std::move(wiring.options)),
       config_(std::move(wiring.config)),
       port_(wiring.port),
       client_(kube::Client::Create(env_, wiring.transport, "api-server")),
-      informer_(env_, *client_, options_.node_name),
-      events_(kube::EventRecorder::Create(env_, *client_, "kubelet", options_.node_name)),
+      informer_(env_, *client_, config_.status.node_name),
+      events_(kube::EventRecorder::Create(env_, *client_, "kubelet", config_.status.node_name)),
       client_keeper_(certmgr::StartClientKeeper(env_, wiring.transport, *client_, config_.client)),
       presence_(nodestatus::Presence::Start({.env = env_,
                                              .client = *client_,
@@ -22,7 +21,7 @@ Member::Member(Wiring wiring)
                                              .host = std::move(wiring.host),
                                              .port = port_,
                                              .node_deleted = std::move(wiring.node_deleted)})),
-      wait_events_(std::make_unique<WaitEvents>(env_, *events_, options_.node_name)) {
+      wait_events_(std::make_unique<WaitEvents>(env_, *events_, config_.status.node_name)) {
   const auto emit = [this] { changed_.Emit(); };
   if (config_.serving) {
     serving_keeper_ = certmgr::StartServingKeeper(env_, *client_, informer_, *config_.serving);
@@ -39,7 +38,7 @@ Member::~Member() = default;
 
 AgentStatus Member::Status() const {
   nodestatus::Presence::State state = presence_->state();
-  return {.node_name = options_.node_name,
+  return {.node_name = config_.status.node_name,
           .api_endpoint = client_->endpoint(),
           .port = port_,
           .ready = state.ready,

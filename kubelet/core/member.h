@@ -13,7 +13,6 @@
 #include "kube/informer/node_informer.h"
 #include "kube/transport/transport.h"
 #include "kubelet/config/node_config.h"
-#include "mooring/options.h"
 #include "mooring/status.h"
 #include "nodestatus/machine/host.h"
 #include "nodestatus/presence.h"
@@ -23,15 +22,15 @@ namespace mooring::kubelet {
 class ServingCondition;
 class WaitEvents;
 
-// All the logic of one node, over the seams and with no thread or socket of its own. The Agent, the
-// fleet and the simulation each run this. Made, used and destroyed on the loop.
+// All the logic of one node. It has no thread or socket of its own, and reaches the outside world
+// only through the interfaces in its Wiring. The Agent, the fleet and the simulation each run this
+// class, and hand its components to whatever needs them. Made, used and destroyed on the loop.
 class Member {
  public:
   struct Wiring {
     base::Env& env;
     kube::Transport& transport;
     std::shared_ptr<nodestatus::Host> host;
-    Options options;  // As Complete returns them.
     NodeConfig config;
     int port = 0;  // The secure port as bound.
     std::function<void()> node_deleted;
@@ -43,7 +42,6 @@ class Member {
   ~Member();
 
   base::Env& env() { return env_; }
-  const Options& options() const { return options_; }
   kube::Client& client() { return *client_; }
   kube::NodeInformer& informer() { return informer_; }
   kube::EventRecorder& events() { return *events_; }
@@ -60,7 +58,6 @@ class Member {
 
  private:
   base::Env& env_;
-  const Options options_;
   const NodeConfig config_;
   const int port_;
   base::Signal<> changed_;

@@ -35,19 +35,21 @@ std::string PodCidrs(const api::Node* node) {
 
 class RuntimeMonitor {
  public:
-  explicit RuntimeMonitor(Member& member)
-      : member_(member),
-        env_(member.env()),
-        runtime_(env_.loop, member.options().container_runtime_endpoint),
-        image_service_(member.options().image_service_endpoint.empty()
+  RuntimeMonitor(base::Env& env, kube::NodeInformer& informer, const RuntimeEndpoints& endpoints,
+                 std::function<void(Facts)> publish)
+      : env_(env),
+        informer_(informer),
+        publish_(std::move(publish)),
+        runtime_(env_.loop, endpoints.runtime),
+        image_service_(endpoints.image_service.empty()
                            ? runtime_
-                           : GrpcSocket(env_.loop, member.options().image_service_endpoint)),
+                           : GrpcSocket(env_.loop, endpoints.image_service)),
         start_(env_.loop.Mono()),
         next_status_(start_),
         next_images_(start_),
         next_cidrs_(start_),
         waker_(env_.loop, [this] { Reconcile(); }),
-        node_changed_(member.informer().Subscribe([this] { waker_.Soon(); })) {
+        node_changed_(informer.Subscribe([this] { waker_.Soon(); })) {
     Reconcile();
   }
 
@@ -56,7 +58,7 @@ class RuntimeMonitor {
     if (!status_call_ && Due(next_status_)) version_stale_ ? AskVersion() : AskStatus();
     if (failure_.ok()) {
       if (!image_call_ && Due(next_images_)) AskImages();
-      const std::string cidrs = PodCidrs(member_.informer().node());
+      const std::string cidrs = PodCidrs(informer_.node());
       if (!cidr_call_ && !cidrs.empty() && cidrs != given_cidrs_ && Due(next_cidrs_)) Give(cidrs);
     }
     Publish();
@@ -172,7 +174,7 @@ class RuntimeMonitor {
     Explain(runtime, network);
     if (facts == published_) return;
     published_ = facts;
-    member_.presence().SetFacts(nodestatus::Rank::kBuiltIn, kPart, std::move(facts));
+    publish_(std::move(facts));
   }
 
   void Explain(const std::string& runtime, const std::string& network) {
@@ -194,8 +196,9 @@ class RuntimeMonitor {
     }
   }
 
-  Member& member_;
   base::Env& env_;
+  const kube::NodeInformer& informer_;
+  const std::function<void(Facts)> publish_;
   GrpcSocket runtime_;
   GrpcSocket image_service_;
   const base::MonoTime start_;
@@ -224,8 +227,10 @@ class RuntimeMonitor {
 
 }  // namespace
 
-base::Handle MonitorRuntime(Member& member) {
-  return base::Handle::Own(std::make_unique<RuntimeMonitor>(member));
+base::Handle MonitorRuntime(base::Env& env, kube::NodeInformer& informer,
+                            const RuntimeEndpoints& endpoints, std::function<void(Facts)> publish) {
+  return base::Handle::Own(
+      std::make_unique<RuntimeMonitor>(env, informer, endpoints, std::move(publish)));
 }
 
 }  // namespace mooring::kubelet

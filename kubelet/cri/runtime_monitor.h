@@ -1,12 +1,24 @@
 #pragma once
 
+#include <functional>
+#include <string>
+
+#include "base/env/env.h"
 #include "base/event/handle.h"
-#include "kubelet/core/member.h"
+#include "kube/informer/node_informer.h"
+#include "mooring/facts.h"
 
 namespace mooring::kubelet {
 
-// Keeps the Node's Ready, runtime version, handlers and images in step with the CRI runtime that
-// the member's options name, and hands that runtime the pod CIDRs. The member outlives the handle.
-base::Handle MonitorRuntime(Member& member);
+struct RuntimeEndpoints {
+  std::string runtime;
+  std::string image_service;  // Empty if the runtime also serves the images.
+};
+
+// Polls a CRI runtime, and calls `publish` with its readiness, version, handlers and images
+// whenever they change. It also gives the runtime the Node's pod CIDRs. The references outlive the
+// handle.
+base::Handle MonitorRuntime(base::Env& env, kube::NodeInformer& informer,
+                            const RuntimeEndpoints& endpoints, std::function<void(Facts)> publish);
 
 }  // namespace mooring::kubelet

@@ -21,10 +21,10 @@ constexpr absl::Duration kRetryPeriod = absl::Seconds(5);
 
 class PluginWatcher {
  public:
-  explicit PluginWatcher(Member& member)
-      : env_(member.env()),
-        presence_(member.presence()),
-        registry_(base::JoinPath(member.options().root_dir, "plugins_registry")),
+  PluginWatcher(base::Env& env, nodestatus::Presence& presence, const std::string& root_dir)
+      : env_(env),
+        presence_(presence),
+        registry_(base::JoinPath(root_dir, "plugins_registry")),
         waker_(env_.loop, [this] { Scan(); }),
         registry_watch_(Watch(registry_)) {
     Scan();
@@ -144,8 +144,9 @@ class PluginWatcher {
 
 }  // namespace
 
-base::Handle WatchCsiPlugins(Member& member) {
-  return base::Handle::Own(std::make_unique<PluginWatcher>(member));
+base::Handle WatchCsiPlugins(base::Env& env, nodestatus::Presence& presence,
+                             const std::string& root_dir) {
+  return base::Handle::Own(std::make_unique<PluginWatcher>(env, presence, root_dir));
 }
 
 }  // namespace mooring::kubelet

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <string>
+
+#include "base/env/env.h"
 #include "base/event/handle.h"
-#include "kubelet/core/member.h"
+#include "nodestatus/presence.h"
 
 namespace mooring::kubelet {
 
-// Registers the CSI drivers whose sockets are in plugins_registry under the member's root
-// directory, and withdraws those whose sockets go. The member outlives the handle.
-base::Handle WatchCsiPlugins(Member& member);
+// Registers the CSI drivers whose sockets are in `root_dir`/plugins_registry, and withdraws those
+// whose sockets disappear. The references outlive the handle.
+base::Handle WatchCsiPlugins(base::Env& env, nodestatus::Presence& presence,
+                             const std::string& root_dir);
 
 }  // namespace mooring::kubelet

@@ -34,27 +34,6 @@ namespace {
 
 constexpr int kMaxNodes = 1'000'000;
 
-// For nodes whose files are in memory, where the kernel has nothing to watch.
-class UnwatchingLoop final : public base::Loop {
- public:
-  explicit UnwatchingLoop(base::Loop& loop) : loop_(loop) {}
-
-  absl::Time Now() const override { return loop_.Now(); }
-  base::MonoTime Mono() const override { return loop_.Mono(); }
-  void Post(std::function<void()> task) override { loop_.Post(std::move(task)); }
-  base::Handle After(absl::Duration delay, std::function<void()> task) override {
-    return loop_.After(delay, std::move(task));
-  }
-  base::Handle Offload(std::function<void()> work, std::function<void()> done) override {
-    return loop_.Offload(std::move(work), std::move(done));
-  }
-  base::Handle WatchDirectory(const std::string&, std::function<void()>) override { return {}; }
-  uint64_t Random() override { return loop_.Random(); }
-
- private:
-  base::Loop& loop_;
-};
-
 int64_t ResidentBytes() {
   const std::string statm = base::RealFiles()->Read("/proc/self/statm").value_or("");
   const std::vector<absl::string_view> fields = absl::StrSplit(statm, ' ');
@@ -124,8 +103,12 @@ class RunningFleet final : public Fleet {
     base::Descriptor state_lock;
   };
 
-  RunningFleet(Settings settings, Supplies supplies, base::Logger log)
-      : settings_(std::move(settings)), supplies_(std::move(supplies)), log_(std::move(log)) {
+  RunningFleet(Settings settings, Supplies supplies, base::Logger log,
+               std::unique_ptr<base::RealLoop> loop)
+      : settings_(std::move(settings)),
+        supplies_(std::move(supplies)),
+        log_(std::move(log)),
+        loop_(std::move(loop)) {
     loop_->Run([this] {
       transport_ = kube::NewHttp2Transport(*loop_);
       StartNext();
@@ -160,13 +143,10 @@ class RunningFleet final : public Fleet {
  private:
   struct Node {
     Node(base::Loop& loop, std::shared_ptr<base::Files> files, const base::Logger& log,
-         kube::Transport& transport, kubelet::Options options)
+         kube::Transport& transport, const kubelet::NodeConfig& config)
         : env(loop, std::move(files), base::RandomKeys(), log),
           start(loop.Mono()),
-          member({.env = env,
-                  .transport = transport,
-                  .options = options,
-                  .config = *kubelet::ParseNodeConfig(options)}) {}
+          member({.env = env, .transport = transport, .config = config}) {}
 
     base::Env env;
     base::MonoTime start;
@@ -179,22 +159,22 @@ class RunningFleet final : public Fleet {
   void StartNext() {
     const int index = static_cast<int>(nodes_.size());
     std::shared_ptr<base::Files> files = base::RealFiles();
-    base::Loop* loop = loop_.get();
     if (settings_.state_dir.empty()) {
       const auto memory = std::make_shared<base::MemoryFiles>();
       for (const auto& [path, content] : supplies_.bootstrap_files)
         memory->Put(path, content).IgnoreError();
       files = memory;
-      loop = &unwatching_;
     }
     // Start has checked the options with the longest name.
-    Node& node = *nodes_.emplace_back(
-        std::make_unique<Node>(*loop, files, log_, *transport_, *OptionsFor(settings_, index)));
+    const kubelet::NodeConfig config = *kubelet::ParseNodeConfig(*OptionsFor(settings_, index));
+    lease_duration_ = config.status.node_lease_duration;
+    Node& node =
+        *nodes_.emplace_back(std::make_unique<Node>(*loop_, files, log_, *transport_, config));
     node.member.presence().SetFacts(
         nodestatus::Rank::kEmbedder, "fleet",
         {.capacity = {{"cpu", "8"}, {"memory", "32Gi"}, {"ephemeral-storage", "100Gi"}},
          .addresses = {{{"InternalIP", AddressAfter(supplies_.first_ip, index)},
-                        {"Hostname", node.member.options().node_name}}}});
+                        {"Hostname", config.status.node_name}}}});
     node.member.presence().CsiDriversKnown();
     node.subscription = node.member.Subscribe([this, &node] { Observe(node); });
     if (index + 1 == settings_.nodes) return;
@@ -218,15 +198,13 @@ class RunningFleet final : public Fleet {
     const std::optional<absl::Time> last = std::exchange(node.heartbeat, state.last_heartbeat);
     if (!last || !node.heartbeat || last == node.heartbeat) return;
     tally_.heartbeat_gaps.Add(*node.heartbeat - *last);
-    if (loop_->Now() - *last > node.member.options().node_lease_duration) ++tally_.lapsed_leases;
+    if (loop_->Now() - *last > lease_duration_) ++tally_.lapsed_leases;
   }
 
   void Count(Node& node, Tally& tally) const {
     ++tally.started;
     if (node.member.presence().state().ready) ++tally.ready;
-    if (node.heartbeat &&
-        loop_->Now() - *node.heartbeat > node.member.options().node_lease_duration)
-      ++tally.lapsed_leases;
+    if (node.heartbeat && loop_->Now() - *node.heartbeat > lease_duration_) ++tally.lapsed_leases;
     for (const Wait& wait : node.env.waits.List()) ++tally.waits[wait.reason];
     for (const auto& [request, count] : node.member.client().counts()) {
       const auto& [method, status] = request;
@@ -239,13 +217,13 @@ class RunningFleet final : public Fleet {
   const Settings settings_;
   const Supplies supplies_;
   const base::Logger log_;
-  const std::unique_ptr<base::RealLoop> loop_ = base::RealLoop::Start();
-  UnwatchingLoop unwatching_{*loop_};
+  const std::unique_ptr<base::RealLoop> loop_;
   const base::MonoTime start_ = loop_->Mono();
   const int64_t rss_at_start_ = ResidentBytes();
   // These live on the loop.
   std::unique_ptr<kube::Transport> transport_;
   std::vector<std::unique_ptr<Node>> nodes_;
+  absl::Duration lease_duration_;
   Tally tally_;
   std::optional<std::pair<base::MonoTime, absl::Duration>> all_ready_;  // With the CPU time then.
   base::Handle pacer_;
@@ -272,7 +250,10 @@ absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Start(const Settings& settings,
   if (!settings.state_dir.empty()) {
     MOORING_ASSIGN(supplies.state_lock, base::LockDirectory(settings.state_dir, 0700));
   }
-  return std::make_unique<RunningFleet>(settings, std::move(supplies), log);
+  MOORING_ASSIGN(
+      std::unique_ptr<base::RealLoop> loop,
+      base::RealLoop::Start({.log = log, .watch_directories = !settings.state_dir.empty()}));
+  return std::make_unique<RunningFleet>(settings, std::move(supplies), log, std::move(loop));
 }
 
 absl::StatusOr<int> RemoveNodes(kube::Session& admin, const std::string& name_prefix) {

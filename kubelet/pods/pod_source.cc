@@ -16,9 +16,10 @@ namespace {
 constexpr absl::Duration kPatience = absl::Seconds(5);
 
 template <typename Pods, typename Formatter>
-std::string Render(const Pods& pods, Formatter formatter) {
-  return absl::StrCat(R"({"kind":"PodList","apiVersion":"v1","metadata":{},"items":[)",
-                      absl::StrJoin(pods, ",", formatter), "]}\n");
+std::shared_ptr<const std::string> Render(const Pods& pods, Formatter formatter) {
+  return std::make_shared<std::string>(
+      absl::StrCat(R"({"kind":"PodList","apiVersion":"v1","metadata":{},"items":[)",
+                   absl::StrJoin(pods, ",", formatter), "]}\n"));
 }
 
 absl::StatusOr<PodList> CallEmbedder(const PodSource::ListFunction& list) {
@@ -33,11 +34,13 @@ absl::StatusOr<PodList> CallEmbedder(const PodSource::ListFunction& list) {
 
 }  // namespace
 
-PodSource::PodSource(Member& member, ListFunction list)
-    : member_(member),
+PodSource::PodSource(base::Env& env, kube::Client& client, std::string node_name, ListFunction list)
+    : env_(env),
+      client_(client),
+      node_name_(std::move(node_name)),
       list_(std::move(list)),
-      list_thread_(list_ ? std::make_unique<base::CallbackThread>(member.env().log) : nullptr),
-      answer_(member.env().loop, [this] { AnswerFromWatch(); }) {}
+      list_thread_(list_ ? std::make_unique<base::CallbackThread>(env.log) : nullptr),
+      answer_(env.loop, [this] { AnswerFromWatch(); }) {}
 
 base::Handle PodSource::List(Listed done) {
   const auto waiting = std::make_shared<std::vector<base::Handle>>();
@@ -50,7 +53,7 @@ base::Handle PodSource::List(Listed done) {
       [finish, question = ++questions_](uint64_t answered, const absl::StatusOr<PodList>& list) {
         if (answered >= question) finish(list);
       }));
-  waiting->push_back(member_.env().loop.After(kPatience, [finish] {
+  waiting->push_back(env_.loop.After(kPatience, [finish] {
     finish(absl::UnavailableError(
         absl::StrCat("the pods are not known after ", absl::FormatDuration(kPatience))));
   }));
@@ -70,18 +73,20 @@ base::Handle PodSource::Subscribe(std::function<void(const Pod&, bool)> changed)
 }
 
 void PodSource::AskEmbedder() {
-  list_thread_->PostLatest("list", [this, &loop = member_.env().loop, question = questions_,
-                                    weak = std::weak_ptr(answers_)] {
-    loop.Post([weak, question, list = CallEmbedder(list_)] {
-      if (const auto answers = weak.lock()) answers->Emit(question, list);
-    });
-  });
+  list_thread_->PostLatest(
+      "list", [this, &loop = env_.loop, question = questions_, weak = std::weak_ptr(answers_)] {
+        loop.Post([weak, question, list = CallEmbedder(list_)] {
+          if (const auto answers = weak.lock()) answers->Emit(question, list);
+        });
+      });
 }
 
 void PodSource::AnswerFromWatch() {
   if (listed_) {
     const auto append = [](std::string* out, const auto& entry) { out->append(entry.second.json); };
-    answers_->Emit(questions_, PodList{.json = Render(pods_, append), .stale = !health_.ok()});
+    auto json = rendered_.lock();
+    if (!json) rendered_ = json = Render(pods_, append);
+    answers_->Emit(questions_, PodList{.json = json, .stale = !health_.ok()});
   } else if (!health_.ok()) {
     answers_->Emit(questions_, absl::UnavailableError(absl::StrCat("cannot list this node's pods: ",
                                                                    health_.message())));
@@ -103,19 +108,19 @@ void PodSource::Watch() {
             health_ = health;
             if (!listed_) answer_.Soon();
           }};
-  watch_ = kube::Reflect(member_.env(), member_.client(),
-                         {.resource = kube::kPods,
-                          .field_selector = "spec.nodeName=" + member_.options().node_name,
-                          .json = true},
-                         std::move(callbacks));
+  watch_ = kube::Reflect(
+      env_, client_,
+      {.resource = kube::kPods, .field_selector = "spec.nodeName=" + node_name_, .json = true},
+      std::move(callbacks));
 }
 
 void PodSource::Changed(absl::string_view json, bool deleted) {
   const absl::StatusOr<Pod> pod = ParsePod(json);
   if (!pod.ok())
-    return member_.env().log.Warning("Ignoring a pod from the API server", {{"err", pod.status()}});
+    return env_.log.Warning("Ignoring a pod from the API server", {{"err", pod.status()}});
   const std::string key = absl::StrCat(pod->namespace_name, "/", pod->name);
   unconfirmed_.erase(key);
+  rendered_.reset();
   const auto old = pods_.extract(key);
   if (!deleted) pods_[key] = *pod;
   if (old && old.mapped().uid != pod->uid) changed_.Emit(old.mapped(), true);
@@ -123,6 +128,7 @@ void PodSource::Changed(absl::string_view json, bool deleted) {
 }
 
 void PodSource::EndListing() {
+  rendered_.reset();
   for (const std::string& key : std::exchange(unconfirmed_, {}))
     changed_.Emit(pods_.extract(key).mapped(), true);
   if (!std::exchange(listed_, true)) answer_.Soon();

@@ -10,18 +10,19 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "base/env/env.h"
 #include "base/event/handle.h"
 #include "base/event/signal.h"
 #include "base/event/waker.h"
 #include "base/thread/callback_thread.h"
-#include "kubelet/core/member.h"
+#include "kube/client/client.h"
 #include "mooring/pod.h"
 
 namespace mooring::kubelet {
 
 struct PodList {
-  std::string json;    // A v1 PodList.
-  bool stale = false;  // It dates from before an outage that still lasts.
+  std::shared_ptr<const std::string> json;  // A v1 PodList. Readers share it until a pod changes.
+  bool stale = false;                       // It dates from before an outage that still lasts.
 };
 
 // The pods bound to this node. Its watch starts on first use. Used on the loop.
@@ -31,7 +32,7 @@ class PodSource {
   using Listed = std::function<void(absl::StatusOr<PodList>)>;
 
   // `list`, unless null, answers List in place of the watch. It runs on a thread of its own.
-  PodSource(Member& member, ListFunction list);
+  PodSource(base::Env& env, kube::Client& client, std::string node_name, ListFunction list);
   PodSource(const PodSource&) = delete;
   PodSource& operator=(const PodSource&) = delete;
 
@@ -54,11 +55,14 @@ class PodSource {
   void AskEmbedder();
   void AnswerFromWatch();
 
-  Member& member_;
+  base::Env& env_;
+  kube::Client& client_;
+  const std::string node_name_;
   const ListFunction list_;
   std::unique_ptr<base::CallbackThread> list_thread_;
-  std::map<std::string, Pod> pods_;    // By namespace and name.
-  std::set<std::string> unconfirmed_;  // Those that the list under way has not named yet.
+  std::map<std::string, Pod> pods_;            // By namespace and name.
+  std::set<std::string> unconfirmed_;          // Those that the list under way has not named yet.
+  std::weak_ptr<const std::string> rendered_;  // The list of `pods_`, while a reader holds it.
   bool listed_ = false;
   absl::Status health_;
   base::Signal<const Pod&, bool> changed_;

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -16,26 +17,29 @@
 namespace mooring::kubelet {
 namespace {
 
-// It is only advice, and must not compete with the join.
+// The warning is only advice, so its request must not compete with the join.
 constexpr absl::Duration kDelay = absl::Seconds(2);
 
-class Lookout {
+class StrayPodCheck {
  public:
-  explicit Lookout(Member& member)
-      : member_(member),
-        waker_(member.env().loop, [this] { Look(); }),
-        retry_(member.env().loop, member.client(), waker_),
-        reported_(member.presence().Subscribe([this] {
+  StrayPodCheck(base::Env& env, kube::Client& client, nodestatus::Presence& presence,
+                std::string node_name)
+      : env_(env),
+        client_(client),
+        node_name_(std::move(node_name)),
+        waker_(env.loop, [this] { ListPods(); }),
+        retry_(env.loop, client, waker_),
+        reported_(presence.Subscribe([this] {
           waker_.After(kDelay);
           reported_.Reset();
         })) {}
 
  private:
-  void Look() {
+  void ListPods() {
     if (!retry_.Due()) return;
     const std::string selector =
-        "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName=" + member_.options().node_name;
-    request_ = member_.client().Call(
+        "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName=" + node_name_;
+    request_ = client_.Call(
         {.target = absl::StrCat(
              kube::kPods.path, "?resourceVersion=0&fieldSelector=", base::PercentEncode(selector))},
         [this](const absl::StatusOr<std::string>& body) {
@@ -48,14 +52,16 @@ class Lookout {
   void Warn(const std::vector<std::string>& pods) {
     api::AnyObject first;
     if (pods.empty() || !first.ParseFromString(pods.front())) return;
-    member_.env().log.Warning(
+    env_.log.Warning(
         "Pods are bound to this node, and nothing here runs them; drain it, and keep DaemonSets "
         "off it with a taint",
         {{"count", pods.size()},
          {"first", first.metadata().namespace_() + "/" + first.metadata().name()}});
   }
 
-  Member& member_;
+  base::Env& env_;
+  kube::Client& client_;
+  const std::string node_name_;
   base::Waker waker_;
   kube::Retry retry_;
   base::Handle reported_;
@@ -64,8 +70,10 @@ class Lookout {
 
 }  // namespace
 
-base::Handle WarnOfStrayPods(Member& member) {
-  return base::Handle::Own(std::make_unique<Lookout>(member));
+base::Handle WarnOfStrayPods(base::Env& env, kube::Client& client, nodestatus::Presence& presence,
+                             std::string node_name) {
+  return base::Handle::Own(
+      std::make_unique<StrayPodCheck>(env, client, presence, std::move(node_name)));
 }
 
 }  // namespace mooring::kubelet

@@ -79,22 +79,21 @@ std::string DescribeHealth(absl::Duration heartbeat_age, bool lapsed,
 
 }  // namespace
 
-Handlers::Handlers(base::RealLoop& loop, Member& member, PodSource& pods, const ClientCa& client_ca,
-                   EmbedderRoutes routes)
-    : options_(member.options()),
-      log_(member.env().log),
+Handlers::Handlers(const ServedNode& node, const ClientCa& client_ca, EmbedderRoutes routes)
+    : options_(node.options),
+      log_(node.env.log),
       routes_(std::move(routes)),
-      gateway_(loop),
-      access_(options_, loop, client_ca,
+      gateway_(node.loop),
+      access_(options_, node.loop, client_ca,
               [this](kube::Request request) { return CallApi(std::move(request)); }),
-      pods_(pods),
-      metrics_(member) {
+      node_(node),
+      metrics_(node) {
   for (const auto& [prefix, handler] : routes_.extra) extra_prefixes_.push_back(prefix);
-  gateway_.Attach(member);
+  gateway_.Open(node.env.waits);
 }
 
 void Handlers::Stop() {
-  gateway_.Detach();
+  gateway_.Close();
   metrics_.reset();
 }
 
@@ -121,14 +120,8 @@ void Handlers::ServeLiveness(HttpExchange& exchange) {
 }
 
 absl::StatusOr<std::string> Handlers::CallApi(kube::Request request) {
-  absl::StatusOr<std::string> reply;
-  MOORING_TRY(gateway_.Await({}, [&](Member& member, const Gateway::Finish& finish) {
-    return member.client().Call(std::move(request),
-                                [&reply, finish](absl::StatusOr<std::string> body) {
-                                  reply = std::move(body);
-                                  finish(absl::OkStatus());
-                                });
-  }));
+  absl::StatusOr<std::string> reply = gateway_.AwaitValue<std::string>(
+      {}, [&](auto done) { return node_.client.Call(std::move(request), std::move(done)); });
   if (reply.ok()) reviews_failing_ = false;
   return reply;
 }
@@ -184,9 +177,9 @@ void Handlers::Dispatch(HttpExchange& exchange, const Route& route, bool debuggi
 void Handlers::Health(HttpExchange& exchange, bool needs_heartbeat) {
   absl::Duration age;
   std::vector<Wait> waits;
-  const absl::Status running = gateway_.With([&](Member& member) {
-    age = member.presence().state().heartbeat_age;
-    waits = member.env().waits.List();
+  const absl::Status running = gateway_.Run([&] {
+    age = node_.presence.state().heartbeat_age;
+    waits = node_.env.waits.List();
   });
   if (!running.ok()) return Refuse(exchange, 503, running.message());
   const bool lapsed = needs_heartbeat && age > options_.node_lease_duration;
@@ -198,7 +191,7 @@ void Handlers::Health(HttpExchange& exchange, bool needs_heartbeat) {
 
 void Handlers::Metrics(HttpExchange& exchange) {
   std::string text;
-  const absl::Status running = gateway_.With([&](Member&) {
+  const absl::Status running = gateway_.Run([&] {
     if (metrics_) text = metrics_->Text();
   });
   if (!running.ok()) return Refuse(exchange, 503, running.message());
@@ -206,14 +199,10 @@ void Handlers::Metrics(HttpExchange& exchange) {
 }
 
 void Handlers::Pods(HttpExchange& exchange) {
-  std::string json;
-  const absl::Status status = gateway_.Await({}, [&](Member&, const Gateway::Finish& finish) {
-    return pods_.List([&json, finish](absl::StatusOr<PodList> list) {
-      if (list.ok()) json = std::move(list->json);
-      finish(list.status());
-    });
-  });
-  status.ok() ? exchange.Respond(200, kube::kJson, json) : Refuse(exchange, 503, status.message());
+  const absl::StatusOr<PodList> list =
+      gateway_.AwaitValue<PodList>({}, [&](auto done) { return node_.pods.List(std::move(done)); });
+  if (!list.ok()) return Refuse(exchange, 503, list.status().message());
+  exchange.Respond(200, kube::kJson, *list->json);
 }
 
 }  // namespace mooring::kubelet

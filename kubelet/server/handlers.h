@@ -7,13 +7,13 @@
 
 #include "base/event/real_loop.h"
 #include "base/log/log.h"
-#include "kubelet/core/gateway.h"
-#include "kubelet/core/member.h"
+#include "kubelet/gateway/gateway.h"
 #include "kubelet/pods/pod_source.h"
 #include "kubelet/server/access.h"
 #include "kubelet/server/client_ca.h"
 #include "kubelet/server/node_metrics.h"
 #include "kubelet/server/routes.h"
+#include "kubelet/server/served_node.h"
 #include "mooring/http.h"
 
 namespace mooring::kubelet {
@@ -22,8 +22,7 @@ namespace mooring::kubelet {
 class Handlers {
  public:
   // On the loop. The references outlive it.
-  Handlers(base::RealLoop& loop, Member& member, PodSource& pods, const ClientCa& client_ca,
-           EmbedderRoutes routes);
+  Handlers(const ServedNode& node, const ClientCa& client_ca, EmbedderRoutes routes);
   // On the loop, before it is destroyed. Requests that wait, and later ones, get an error.
   void Stop();
 
@@ -50,7 +49,7 @@ class Handlers {
   Access access_;
   std::atomic<bool> reviews_failing_ = false;
   // Used on the loop.
-  PodSource& pods_;
+  const ServedNode node_;
   std::optional<NodeMetrics> metrics_;
 };
 

@@ -6,14 +6,14 @@
 #include "base/event/handle.h"
 #include "base/log/metrics.h"
 #include "base/pki/x509.h"
-#include "kubelet/core/member.h"
+#include "kubelet/server/served_node.h"
 
 namespace mooring::kubelet {
 
-// What /metrics says of a Member; docs/metrics.md is the reference. Used on the loop.
+// What /metrics says of a node; docs/metrics.md is the reference. Used on the loop.
 class NodeMetrics {
  public:
-  explicit NodeMetrics(Member& member);
+  explicit NodeMetrics(const ServedNode& node);
   NodeMetrics(const NodeMetrics&) = delete;
   NodeMetrics& operator=(const NodeMetrics&) = delete;
 
@@ -22,7 +22,7 @@ class NodeMetrics {
  private:
   void AddCertificates(base::MetricsText& metrics) const;
 
-  Member& member_;
+  const ServedNode node_;
   std::shared_ptr<const base::KeyPair> serving_pair_;
   base::Distribution serving_ages_;
   base::Handle subscription_;

@@ -64,10 +64,9 @@ class BoundPorts final : public Ports {
 
   int port() const override { return secure_ ? secure_->port() : 0; }
 
-  void Serve(base::RealLoop& loop, Member& member, PodSource& pods,
-             EmbedderRoutes routes) override {
-    loop_ = &loop;
-    handlers_ = std::make_unique<Handlers>(loop, member, pods, client_ca_, std::move(routes));
+  void Serve(const ServedNode& node, EmbedderRoutes routes) override {
+    loop_ = &node.loop;
+    handlers_ = std::make_unique<Handlers>(node, client_ca_, std::move(routes));
     if (healthz_)
       healthz_->Serve(
           [this](HttpExchange& exchange, const auto&) { handlers_->ServeLiveness(exchange); });
@@ -76,9 +75,8 @@ class BoundPorts final : public Ports {
           [this](HttpExchange& exchange, const auto&) { handlers_->ServeReadOnly(exchange); });
     }
     if (!secure_) return;
-    if (certmgr::Keeper* serving = member.serving_keeper()) FollowCertificate(*serving);
-    if (!member.options().client_ca_file.empty())
-      FollowClientCa(member.env(), member.options().client_ca_file);
+    if (node.serving_certificate != nullptr) FollowCertificate(*node.serving_certificate);
+    if (!node.options.client_ca_file.empty()) FollowClientCa(node.env, node.options.client_ca_file);
     secure_->Serve([this](HttpExchange& exchange, const auto& peer) {
       handlers_->ServeSecure(exchange, peer);
     });
@@ -106,12 +104,12 @@ class BoundPorts final : public Ports {
     return absl::OkStatus();
   }
 
-  void FollowCertificate(certmgr::Keeper& serving) {
+  void FollowCertificate(const certmgr::CertificateSlot& serving) {
     const auto use = [this, &serving] {
-      secure_->SetCertificate(serving.slot().usable() ? serving.slot().pair() : nullptr);
+      secure_->SetCertificate(serving.usable() ? serving.pair() : nullptr);
     };
     use();
-    following_.push_back(serving.slot().Subscribe(use));
+    following_.push_back(serving.Subscribe(use));
   }
 
   void FollowClientCa(base::Env& env, const std::string& path) {

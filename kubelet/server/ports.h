@@ -5,15 +5,15 @@
 #include "absl/status/statusor.h"
 #include "base/event/real_loop.h"
 #include "base/log/log.h"
-#include "kubelet/core/member.h"
 #include "kubelet/pods/pod_source.h"
 #include "kubelet/server/routes.h"
+#include "kubelet/server/served_node.h"
 #include "mooring/options.h"
 
 namespace mooring::kubelet {
 
 // The secure port, the healthz port and the read-only port. Make and destroy it off the loop, while
-// the loop runs and before the Member goes. Destroying it waits for the handlers.
+// the loop runs and before the node is destroyed. Destroying it waits for the handlers.
 class Ports {
  public:
   // Whether the client CA file and the TLS settings will do.
@@ -26,8 +26,7 @@ class Ports {
   // The secure port as bound; 0 if there is none.
   virtual int port() const = 0;
   // On the loop, once.
-  virtual void Serve(base::RealLoop& loop, Member& member, PodSource& pods,
-                     EmbedderRoutes routes) = 0;
+  virtual void Serve(const ServedNode& node, EmbedderRoutes routes) = 0;
 };
 
 }  // namespace mooring::kubelet
