@@ -3,9 +3,12 @@
 #include <memory>
 #include <string>
 
+#include "absl/time/time.h"
+
 namespace mooring::e2e {
 
-// A TCP relay on loopback that makes network faults. It starts up. Safe on any thread.
+// A TCP relay on loopback that makes network faults. It forwards as soon as it is made. Safe on any
+// thread.
 class Relay {
  public:
   // In front of the API server.
@@ -26,10 +29,14 @@ class Relay {
   void Cut();
   // The open connections go silent, without closing. New ones work.
   void Stall();
-  // So do new ones.
+  // The open connections go silent, and so do new ones.
   void StallAll();
   // The open connections deliver requests, but never another reply. New ones work.
   void LoseReplies();
+  // Makes the link slow from now on. Each direction carries `bytes_per_second` (0: no limit), which
+  // the connections share packet by packet. A new connection first spends one round trip on TCP's
+  // handshake. Bytes that do not fit on the link wait in their sender's socket.
+  void Slow(absl::Duration round_trip, int bytes_per_second = 0);
 
  private:
   struct State;

@@ -128,11 +128,12 @@ void Exchange::OnData(absl::string_view bytes) {
     const auto callbacks = callbacks_;
     return callbacks->data(bytes);
   }
-  if (try_->body.size() + bytes.size() <= (succeeded() ? kMaxReplySize : kMaxErrorSize)) {
+  if (try_->body.size() + bytes.size() <= (succeeded() ? request_.max_reply_size : kMaxErrorSize)) {
     try_->body.append(bytes.data(), bytes.size());
     return;
   }
-  Finish(succeeded() ? absl::DataLossError("the reply is larger than 64 MiB")
+  Finish(succeeded() ? absl::DataLossError(absl::StrCat("the reply is larger than ",
+                                                        request_.max_reply_size, " bytes"))
                      : ErrorFromReply(try_->status, ""));
 }
 

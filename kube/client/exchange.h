@@ -21,8 +21,6 @@ namespace mooring::kube {
 // deadline. It begins on the next turn. Destroying it cancels it, and any callback may.
 class Exchange {
  public:
-  static constexpr size_t kMaxReplySize = size_t{64} << 20;
-
   struct Callbacks {
     // The channel for the next try, or null if there is none yet. Must not destroy the exchange.
     std::function<std::shared_ptr<Channel>()> channel;

@@ -9,17 +9,19 @@
 
 namespace mooring::kube {
 
-// Paces a part's attempts after API errors: from 200 ms to 5 s, cut short when the client recovers.
+// Paces a component's attempts after API errors. The delay grows from 200 ms to 5 s, and ends early
+// when the client recovers. Used on the loop.
 class Retry {
  public:
   Retry(base::Loop& loop, Client& client, base::Waker& waker);
   Retry(const Retry&) = delete;
   Retry& operator=(const Retry&) = delete;
 
-  // Whether to try now. If not, it has asked the waker for the time to.
+  // Returns whether the delay is over. If it is not, this schedules the waker for its end.
   bool Due();
-  // Starts a delay, and wakes the part after it.
+  // Starts a delay, and wakes the component after it.
   void Failed();
+  // Ends any delay, and makes the next one the shortest.
   void Succeeded();
 
  private:

@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/config/yaml.h"
 #include "base/fs/absolute_path.h"
 #include "base/net/url.h"
@@ -34,21 +35,43 @@ absl::Status CheckKeys(const Yaml& map, std::initializer_list<absl::string_view>
   return absl::OkStatus();
 }
 
-// The `kind` (context, cluster or user) that `reference` names.
-absl::StatusOr<Yaml> Named(const Yaml& root, const std::string& kind, const Yaml& reference) {
-  MOORING_ASSIGN(const std::string wanted, reference.String());
-  MOORING_ASSIGN(const std::vector<Yaml> items, root[kind + "s"].Items());
-  std::optional<Yaml> found;
-  std::vector<std::string> names;
-  for (const Yaml& item : items) {
-    MOORING_TRY(CheckKeys(item, {"name", kind}));
-    MOORING_ASSIGN(const std::string name, item["name"].String());
-    names.push_back(base::QuoteYaml(name));
-    if (name != wanted) continue;
-    if (found) return item.Error(absl::StrCat("a second ", kind, " is named ", names.back()));
-    found = item[kind];
+// One kubeconfig file, or one context, cluster or user in it.
+struct Section {
+  Yaml yaml;
+  std::string directory;  // Relative paths start here.
+};
+
+absl::StatusOr<Section> ReadDocument(base::Files& files, const std::string& path) {
+  MOORING_ASSIGN(const std::string text, files.Read(path));
+  // client-go takes the last of a repeated key, silently.
+  std::vector<std::string> repeated_keys;
+  MOORING_ASSIGN(const Yaml root, Yaml::Parse(text, path, &repeated_keys));
+  MOORING_TRY(CheckKeys(root, {"kind", "current-context", "contexts", "clusters", "users"}));
+  MOORING_ASSIGN(const std::string kind, root["kind"].String());
+  if (!kind.empty() && kind != "Config") {
+    return root["kind"].Error("must be Config: this file is not a kubeconfig");
   }
-  if (found) return *found;
+  return Section{root, base::DirName(base::AbsolutePath(path))};
+}
+
+// The `kind` (context, cluster or user) that `reference` names, from the first file that has it.
+absl::StatusOr<Section> FindNamed(const std::vector<Section>& documents, const std::string& kind,
+                                  const Yaml& reference) {
+  MOORING_ASSIGN(const std::string wanted, reference.String());
+  std::vector<std::string> names;
+  for (const Section& document : documents) {
+    MOORING_ASSIGN(const std::vector<Yaml> items, document.yaml[kind + "s"].Items());
+    std::optional<Yaml> found;
+    for (const Yaml& item : items) {
+      MOORING_TRY(CheckKeys(item, {"name", kind}));
+      MOORING_ASSIGN(const std::string name, item["name"].String());
+      names.push_back(base::QuoteYaml(name));
+      if (name != wanted) continue;
+      if (found) return item.Error(absl::StrCat("a second ", kind, " is named ", names.back()));
+      found = item[kind];
+    }
+    if (found) return Section{*found, document.directory};
+  }
   const std::string problem =
       wanted.empty() ? "not set"
                      : absl::StrCat("there is no ", kind, " named ", base::QuoteYaml(wanted));
@@ -204,30 +227,57 @@ absl::StatusOr<std::string> InlineOrFile(base::Files& files, absl::string_view k
   return content.ok() ? content : base::Within(key, content.status());
 }
 
+// `documents` is not empty.
+absl::StatusOr<Kubeconfig> ReadCurrentContext(base::Files& files,
+                                              const std::vector<Section>& documents) {
+  Yaml current = documents.front().yaml["current-context"];
+  for (const Section& document : documents) {
+    MOORING_ASSIGN(const std::string name, current.String());
+    if (name.empty()) current = document.yaml["current-context"];
+  }
+  MOORING_ASSIGN(const Section context, FindNamed(documents, "context", current));
+  MOORING_TRY(CheckKeys(context.yaml, {"cluster", "user"}));
+
+  Kubeconfig config;
+  MOORING_ASSIGN(const Section cluster, FindNamed(documents, "cluster", context.yaml["cluster"]));
+  MOORING_ASSIGN(config.cluster, ReadCluster(files, cluster.yaml, cluster.directory));
+  MOORING_ASSIGN(const std::string user_name, context.yaml["user"].String());
+  if (!user_name.empty()) {
+    MOORING_ASSIGN(const Section user, FindNamed(documents, "user", context.yaml["user"]));
+    MOORING_ASSIGN(config.user, ReadUser(user.yaml, user.directory));
+  }
+  return config;
+}
+
 }  // namespace
 
 absl::StatusOr<Kubeconfig> LoadKubeconfig(base::Files& files, const std::string& path) {
-  MOORING_ASSIGN(const std::string text, files.Read(path));
-  MOORING_ASSIGN(const Yaml root, Yaml::Parse(text, path));
-  if (root.is_null()) return absl::InvalidArgumentError(absl::StrCat(path, ": the file is empty"));
-  MOORING_TRY(CheckKeys(root, {"kind", "current-context", "contexts", "clusters", "users"}));
-  MOORING_ASSIGN(const std::string kind, root["kind"].String());
-  if (!kind.empty() && kind != "Config") {
-    return root["kind"].Error("must be Config: this file is not a kubeconfig");
-  }
-  MOORING_ASSIGN(const Yaml context, Named(root, "context", root["current-context"]));
-  MOORING_TRY(CheckKeys(context, {"cluster", "user"}));
+  MOORING_ASSIGN(const Section document, ReadDocument(files, path));
+  if (document.yaml.is_null()) return absl::InvalidArgumentError(path + ": the file is empty");
+  return ReadCurrentContext(files, {document});
+}
 
-  const std::string directory = base::DirName(base::AbsolutePath(path));
-  Kubeconfig config;
-  MOORING_ASSIGN(const Yaml cluster, Named(root, "cluster", context["cluster"]));
-  MOORING_ASSIGN(config.cluster, ReadCluster(files, cluster, directory));
-  MOORING_ASSIGN(const std::string user_name, context["user"].String());
-  if (!user_name.empty()) {
-    MOORING_ASSIGN(const Yaml user, Named(root, "user", context["user"]));
-    MOORING_ASSIGN(config.user, ReadUser(user, directory));
+std::vector<std::string> ClientKubeconfigPaths(const std::string& path) {
+  if (!path.empty()) return {path};
+  return absl::StrSplit(absl::NullSafeStringView(std::getenv("KUBECONFIG")), ':',
+                        absl::SkipEmpty());
+}
+
+absl::StatusOr<Kubeconfig> LoadClientKubeconfig(base::Files& files, const std::string& path) {
+  if (!path.empty()) return LoadKubeconfig(files, path);
+  const std::vector<std::string> paths = ClientKubeconfigPaths(path);
+  std::vector<Section> documents;
+  for (const std::string& listed : paths) {
+    absl::StatusOr<Section> document = ReadDocument(files, listed);
+    if (absl::IsNotFound(document.status())) continue;
+    MOORING_TRY(document.status());
+    if (!document->yaml.is_null()) documents.push_back(*std::move(document));
   }
-  return config;
+  if (!documents.empty()) return ReadCurrentContext(files, documents);
+  absl::StatusOr<Kubeconfig> in_cluster = InClusterKubeconfig(files);
+  if (paths.empty() || !absl::IsFailedPrecondition(in_cluster.status())) return in_cluster;
+  return absl::NotFoundError("every file in KUBECONFIG is missing or empty: " +
+                             absl::StrJoin(paths, ", "));
 }
 
 absl::StatusOr<Kubeconfig> InClusterKubeconfig(base::Files& files) {
@@ -236,7 +286,7 @@ absl::StatusOr<Kubeconfig> InClusterKubeconfig(base::Files& files) {
   if (host.empty() || port.empty()) {
     return absl::FailedPreconditionError(
         "KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not set; outside a pod, give "
-        "--kubeconfig");
+        "--kubeconfig or set KUBECONFIG");
   }
   Kubeconfig config;
   const bool v6 = absl::StrContains(host, ':');

@@ -27,6 +27,7 @@ class SimNetwork::Wire final : public kube::Connection {
   ~Wire() override { state_->streams.clear(); }
 
   bool open() const override { return state_->open; }
+  base::MonoTime last_received() const override { return state_->last_received; }
 
   base::Handle Ping(std::function<void()> answered) override {
     return network_.loop_.After(2 * network_.Latency(),
@@ -59,6 +60,7 @@ class SimNetwork::Wire final : public kube::Connection {
   struct State {
     bool open = true;
     bool stalled = false;
+    base::MonoTime last_received;
     int next_stream = 0;
     std::map<int, Reading> streams;
   };
@@ -71,6 +73,7 @@ class SimNetwork::Wire final : public kube::Connection {
       base::MonoTime& last = found->second.last_delivery;
       last = std::max(last, network.loop_.Mono() + network.Latency() + lag);
       network.Schedule(last - network.loop_.Mono(), [*this, step = std::move(step)] {
+        if (!state->stalled) state->last_received = network.loop_.Mono();
         const auto reading = state->streams.find(id);
         if (reading != state->streams.end() && !state->stalled)
           step(kube::WireReader(reading->second.reader));

@@ -36,7 +36,8 @@ nghttp2_nv Field(std::string& name, std::string& value) {
 class Session : public std::enable_shared_from_this<Session> {
  public:
   Session(base::Loop& loop, std::unique_ptr<ByteStream> stream, std::string authority)
-      : stream_(std::move(stream)),
+      : loop_(loop),
+        stream_(std::move(stream)),
         authority_(std::move(authority)),
         session_(NewSession(this), nghttp2_session_del),
         waker_(loop, [this] { Pump(); }) {
@@ -48,6 +49,8 @@ class Session : public std::enable_shared_from_this<Session> {
     nghttp2_session_set_local_window_size(session_.get(), NGHTTP2_FLAG_NONE, 0, kWindow);
     waker_.Soon();
   }
+
+  base::MonoTime last_received() const { return last_received_; }
 
   bool open() const {
     return stream_ && nghttp2_session_check_request_allowed(session_.get()) != 0;
@@ -253,6 +256,7 @@ class Session : public std::enable_shared_from_this<Session> {
         Pump();
       });
     }
+    last_received_ = loop_.Mono();
     const ssize_t result = nghttp2_session_mem_recv(
         session_.get(), reinterpret_cast<const uint8_t*>(buffer.data()), *size);
     if (result < 0) Fail(nghttp2_strerror(static_cast<int>(result)));
@@ -280,6 +284,8 @@ class Session : public std::enable_shared_from_this<Session> {
     }
   }
 
+  base::Loop& loop_;
+  base::MonoTime last_received_;
   std::unique_ptr<ByteStream> stream_;  // Null once it has failed.
   const std::string authority_;
   const std::unique_ptr<nghttp2_session, decltype(&nghttp2_session_del)> session_;
@@ -306,6 +312,7 @@ class Http2Connection final : public Connection {
     return session_->Ping(std::move(answered));
   }
   bool open() const override { return session_->open(); }
+  base::MonoTime last_received() const override { return session_->last_received(); }
 
  private:
   const std::shared_ptr<Session> session_;
