@@ -20,7 +20,7 @@ def _clang_tidy_impl(target, ctx):
             continue
         verdict = ctx.actions.declare_file("%s.tidy/%s.ok" % (ctx.label.name, source.basename))
         ctx.actions.run_shell(
-            command = 'clang-tidy-19 --quiet "$@" >%s 2>&1 || { cat %s; exit 1; }' % (verdict.path, verdict.path),
+            command = 'clang-tidy-22 --quiet "$@" >%s 2>&1 || { cat %s; exit 1; }' % (verdict.path, verdict.path),
             arguments = ["--config-file=" + ctx.file._config.path, source.path, "--"] + _flags(ctx, context),
             inputs = depset([source, ctx.file._config], transitive = [context.headers]),
             outputs = [verdict],

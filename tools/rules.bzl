@@ -30,11 +30,12 @@ def mooring_binary(name, deps = [], copts = [], **kwargs):
     """A cc_binary with the project's warnings and Abseil."""
     native.cc_binary(name = name, copts = _COPTS + copts, deps = deps + [Label("//tools/deps:abseil")], **kwargs)
 
-def mooring_test(name, srcs = None, deps = [], size = "medium", main = Label("//tools:test_main"), **kwargs):
+def mooring_test(name, srcs = None, deps = [], size = "medium", tags = ["unit"], main = Label("//tools:test_main"), **kwargs):
     """A GoogleTest binary, by default of all the folder's tests. `main` has its main function."""
     native.cc_test(
         name = name,
         size = size,
+        tags = tags,
         srcs = srcs or native.glob(["*_test.cc"]),
         copts = _COPTS,
         deps = deps + [main, Label("//tools/deps:abseil")],

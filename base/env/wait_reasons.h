@@ -81,10 +81,13 @@ inline constexpr WaitReason kWaitReasons[] = {
     {"RuntimeNotReady"},
     {"RuntimeUnreachable"},
     // The agent itself.
+    {"ClientCaUnusable"},
     {"ControlSocketUnavailable"},
     {"HookNotReturning"},
     {"OperationOverdue"},
     {"PortNotServing"},
+    {"ReportNotSaved"},
+    {"ReviewsFailing", {.needs = Need::kCredential}},
     {"ThreadNotStarted"},
     // What `mooring status` says when the agent does not answer.
     {"AgentNotResponding"},

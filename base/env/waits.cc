@@ -72,8 +72,11 @@ std::vector<Wait> Waits::List() const {
   std::vector<Wait> list;
   for (const Need blocked : {Need::kConnection, Need::kCredential, Need::kNode, Need::kNothing}) {
     for (const auto& [part, entry] : entries_) {
-      if (entry.dependencies.blocks == blocked && !FollowsFromAnother(entry))
-        list.push_back(entry.wait);
+      if (entry.dependencies.blocks != blocked || FollowsFromAnother(entry)) continue;
+      const auto same = [&](const Wait& wait) {
+        return wait.reason == entry.wait.reason && wait.message == entry.wait.message;
+      };
+      if (std::ranges::none_of(list, same)) list.push_back(entry.wait);
     }
   }
   // NotReady repeats what the other waits say, so it goes last.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
@@ -32,6 +33,9 @@ class Waits {
            Where where = Where::current());
   void Clear(absl::string_view part, Where where = Where::current());
 
+  // Returns a number that no other caller gets, for a part that has no name of its own.
+  uint64_t NewPartNumber() { return ++parts_numbered_; }
+
   // The part's wait, even if List leaves it out. Null if the part is not waiting.
   const Wait* Find(absl::string_view part) const;
   // The waits to show: root causes first, and none that only follows from another.
@@ -51,6 +55,7 @@ class Waits {
   const Loop& loop_;
   Logger log_;
   std::map<std::string, Entry, std::less<>> entries_;
+  uint64_t parts_numbered_ = 0;
   Signal<> changed_;
 };
 

@@ -60,7 +60,7 @@ Handle Offload(Env& env, Operation operation, std::function<void()> work,
     Handle work;
   };
   auto running = std::make_unique<Running>();
-  running->watchdog.emplace(env, "operation " + operation.what,
+  running->watchdog.emplace(env, absl::StrCat("operation-", env.waits.NewPartNumber()),
                             Wait{.reason = Reason("OperationOverdue"),
                                  .message = absl::StrCat(operation.what, " has taken more than ",
                                                          absl::FormatDuration(operation.limit)),

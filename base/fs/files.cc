@@ -174,6 +174,7 @@ std::string FollowLinks(Files& files, std::string path) {
 absl::Status ReplaceFile(Files& files, const std::string& path_or_link, absl::string_view content,
                          int mode) {
   const std::string path = FollowLinks(files, path_or_link);
+  if (files.ReadLink(path).ok()) return absl::ErrnoToStatus(ELOOP, "cannot write " + path_or_link);
   const std::string temporary = JoinPath(DirName(path), absl::StrCat(".", BaseName(path), ".tmp"));
   absl::Status status = files.Write(temporary, content, mode);
   if (status.ok()) status = files.Sync(temporary);

@@ -10,8 +10,9 @@
 namespace mooring::certmgr {
 
 // A certificate is renewed at 70 to 90% of its life. Kubernetes backdates certificates by five
-// minutes, so for a very short one that moment may come almost at once. The 70 to 90% then counts
-// from when the certificate was `received`.
+// minutes, so for a very short one that moment may come almost at once. If it would fall in the
+// first half of what was left when the certificate was `received`, the 70 to 90% counts from then
+// instead.
 absl::Time RotationTime(const base::Certificate& certificate, absl::Time received);
 
 // A guess at when a certificate found on the disk was received.
