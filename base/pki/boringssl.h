@@ -3,7 +3,10 @@
 #include <cstdint>
 #include <string>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+#include "openssl/asn1.h"
 #include "openssl/base.h"
 #include "openssl/mem.h"
 
@@ -12,7 +15,7 @@
     "Mooring needs BoringSSL, and these headers are another library's: see //tools/deps:boringssl"
 #endif
 
-// What the files that call BoringSSL share.
+// Conversions for the files that call BoringSSL.
 namespace mooring::base {
 
 inline const uint8_t* Bytes(absl::string_view text) {
@@ -23,7 +26,20 @@ inline absl::string_view Text(const uint8_t* bytes, size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
 }
 
-// The DER that an i2d function gives, or "" if it fails.
+inline std::string RawText(const ASN1_STRING* text) {
+  return std::string(Text(ASN1_STRING_get0_data(text), ASN1_STRING_length(text)));
+}
+
+inline absl::StatusOr<absl::Time> ReadTime(const ASN1_TIME* time) {
+  const bssl::UniquePtr<ASN1_TIME> epoch(ASN1_TIME_set(nullptr, 0));
+  int days = 0;
+  int seconds = 0;
+  if (ASN1_TIME_diff(&days, &seconds, epoch.get(), time) != 1)
+    return absl::InvalidArgumentError("a date is damaged");
+  return absl::UnixEpoch() + days * absl::Hours(24) + absl::Seconds(seconds);
+}
+
+// Encodes with an i2d function. Returns "" if that fails.
 template <typename Encode, typename T>
 std::string ToDer(Encode encode, T* object) {
   uint8_t* der = nullptr;
@@ -32,7 +48,7 @@ std::string ToDer(Encode encode, T* object) {
   return size > 0 ? std::string(Text(der, size)) : "";
 }
 
-// The object that a d2i function gives, or null unless it takes all of `der`.
+// Decodes with a d2i function. Returns null if that fails or leaves bytes over.
 template <typename T, typename Size>
 bssl::UniquePtr<T> FromDer(T* (*decode)(T**, const uint8_t**, Size), absl::string_view der) {
   const uint8_t* next = Bytes(der);

@@ -20,7 +20,7 @@ class Signer {
   virtual const std::string& public_key() const = 0;
   // `scheme` is a TLS SignatureScheme, such as 0x0403 for ECDSA P-256 with SHA-256.
   virtual absl::StatusOr<std::string> Sign(int scheme, absl::string_view message) const = 0;
-  // For the store alone: the PEM block from which LoadKey makes this signer again.
+  // Returns the PEM block from which LoadKey makes this signer again. It is only for storing.
   virtual std::string StoredForm() const = 0;
 };
 
@@ -34,7 +34,7 @@ class KeyGenerator {
 // Makes P-256 keys from the system's randomness.
 std::shared_ptr<KeyGenerator> RandomKeys();
 
-// The first private key in `pem`: SEC 1, PKCS #1 or PKCS #8. Errors never quote the input.
+// Loads the first private key in `pem`: SEC 1, PKCS #1 or PKCS #8. Errors never quote the input.
 absl::StatusOr<std::shared_ptr<const Signer>> LoadKey(absl::string_view pem);
 
 std::string Sha256(absl::string_view data);

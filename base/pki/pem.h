@@ -14,7 +14,7 @@ struct PemBlock {
   bool encrypted = false;
 };
 
-// Every block in order, passing over other text.
+// Returns every block in order, and skips other text.
 std::vector<PemBlock> DecodePem(absl::string_view text);
 std::string EncodePem(absl::string_view label, absl::string_view der);
 

@@ -18,14 +18,10 @@ namespace {
 
 constexpr absl::string_view kCertificateLabel = "CERTIFICATE";
 
-std::string RawText(const ASN1_STRING* text) {
-  return std::string(Text(ASN1_STRING_get0_data(text), ASN1_STRING_length(text)));
-}
-
 // Returns whether the subject has anything but one common name and organisations.
 bool ReadSubject(const X509_NAME* subject, Names& names) {
   bool others = false;
-  bool named = false;
+  bool has_common_name = false;
   for (int i = 0; i < X509_NAME_entry_count(subject); ++i) {
     const X509_NAME_ENTRY* entry = X509_NAME_get_entry(subject, i);
     uint8_t* utf8 = nullptr;
@@ -37,7 +33,8 @@ bool ReadSubject(const X509_NAME* subject, Names& names) {
     } else if (field == NID_commonName) {
       // The last one counts, as it does for the API server.
       names.common_name = std::string(Text(utf8, size));
-      if (std::exchange(named, true)) others = true;
+      if (has_common_name) others = true;
+      has_common_name = true;
     } else {
       others = true;
     }
@@ -82,15 +79,6 @@ absl::Status ReadExtensions(const STACK_OF(X509_EXTENSION) * extensions, Certifi
                  FindExtension<BASIC_CONSTRAINTS>(extensions, NID_basic_constraints));
   into.requests_ca = constraints && constraints->ca != 0;
   return absl::OkStatus();
-}
-
-absl::StatusOr<absl::Time> ReadTime(const ASN1_TIME* time) {
-  const bssl::UniquePtr<ASN1_TIME> epoch(ASN1_TIME_set(nullptr, 0));
-  int days = 0;
-  int seconds = 0;
-  if (ASN1_TIME_diff(&days, &seconds, epoch.get(), time) != 1)
-    return absl::InvalidArgumentError("a date is damaged");
-  return absl::UnixEpoch() + days * absl::Hours(24) + absl::Seconds(seconds);
 }
 
 absl::StatusOr<Certificate> ReadCertificate(const std::optional<std::string>& der) {
@@ -138,7 +126,7 @@ absl::StatusOr<CertificateRequest> ReadRequest(const std::optional<std::string>&
   const bssl::UniquePtr<EVP_PKEY> key(X509_REQ_get_pubkey(x509.get()));
   const int type = key ? EVP_PKEY_id(key.get()) : EVP_PKEY_NONE;
   if (type != EVP_PKEY_EC && type != EVP_PKEY_RSA && type != EVP_PKEY_ED25519) {
-    return absl::InvalidArgumentError("its key is not a sound ECDSA, RSA or Ed25519 key");
+    return absl::InvalidArgumentError("its key is not a valid ECDSA, RSA or Ed25519 key");
   }
   CertificateRequest request{.public_key = ToDer(i2d_PUBKEY, key.get()),
                              .key_bits = EVP_PKEY_bits(key.get()),
@@ -194,8 +182,8 @@ absl::StatusOr<std::shared_ptr<const KeyPair>> LoadKeyPair(absl::string_view cha
 
 absl::StatusOr<CertificateRequest> ParseCertificateRequest(absl::string_view pem) {
   const absl::Cleanup clear_errors = ERR_clear_error;
-  // The signer reads the first block, and Go passes over text that is not quite a block. With just
-  // one, both read the same.
+  // The signer reads the first block, and Go skips text that is not quite a block. Requiring
+  // exactly one block ensures that the approver and the signer read the same request.
   const std::vector<PemBlock> blocks = DecodePem(pem);
   if (blocks.size() != 1 || blocks.front().label != "CERTIFICATE REQUEST") {
     return absl::InvalidArgumentError(

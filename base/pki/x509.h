@@ -12,30 +12,30 @@
 
 namespace mooring::base {
 
-// Whom a certificate or a request speaks of.
+// The subject and the alternative names of a certificate or a certificate request.
 struct Names {
   std::string common_name;
   std::vector<std::string> organizations;
   std::vector<std::string> dns_names;
-  std::vector<std::string> ip_addresses;  // As IpAddress::ToString spells them.
+  std::vector<std::string> ip_addresses;  // In the form of IpAddress::ToString.
   bool operator==(const Names&) const = default;
 };
 
 struct Certificate {
   std::string der;
   Names names;
-  std::string public_key;  // As Signer::public_key.
+  std::string public_key;  // SubjectPublicKeyInfo, in DER.
   absl::Time not_before;
   absl::Time not_after;
   bool is_ca = false;
   bool self_signed = false;
   std::string issuer_common_name;
-  // By its extended key usage; both are true if it has none.
+  // What its extended key usages allow. Both are true if it lists none.
   bool client_auth = false;
   bool server_auth = false;
 };
 
-// Every CERTIFICATE block in order, passing over other text. None, or a damaged one, is an error.
+// Parses every CERTIFICATE block, and skips other text. Fails if there is none, or one is damaged.
 absl::StatusOr<std::vector<Certificate>> ParseCertificates(absl::string_view pem);
 std::string ToPem(const std::vector<Certificate>& certificates);
 
@@ -54,7 +54,7 @@ struct KeyPair {
 absl::StatusOr<std::shared_ptr<const KeyPair>> LoadKeyPair(absl::string_view chain_pem,
                                                            absl::string_view key_pem);
 
-// A PKCS #10 request, in PEM.
+// Returns a PKCS #10 request, in PEM.
 absl::StatusOr<std::string> MakeCertificateRequest(const Names& names, const Signer& key);
 
 struct CertificateRequest {
@@ -66,8 +66,8 @@ struct CertificateRequest {
   bool requests_ca = false;
   std::vector<std::string> emails;
   std::vector<std::string> uris;
-  bool other_alternative_names = false;  // Of any kind but DNS, IP, email and URI.
-  bool other_subject_fields = false;     // Anything but one CN and the organisations.
+  bool other_alternative_names = false;  // It has one that is not DNS, IP, email or URI.
+  bool other_subject_fields = false;     // Its subject has more than a CN and organisations.
 };
 
 absl::StatusOr<CertificateRequest> ParseCertificateRequest(absl::string_view pem);
@@ -83,7 +83,7 @@ struct CertificateSpec {
   bool server_auth = false;
 };
 
-// The certificate in PEM. Without an `issuer` it is self-signed.
+// Returns the certificate in PEM. Without an `issuer` it is self-signed.
 absl::StatusOr<std::string> SignCertificate(const CertificateSpec& spec, const Signer& issuer_key,
                                             const Certificate* issuer);
 

@@ -1,4 +1,4 @@
-// The half of base/pki/x509.h that writes.
+// The functions of base/pki/x509.h that make certificates and certificate requests.
 
 #include "absl/cleanup/cleanup.h"
 #include "base/net/ip.h"

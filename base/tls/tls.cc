@@ -23,7 +23,7 @@ constexpr auto kSignatures = std::to_array<uint16_t>(
      SSL_SIGN_RSA_PSS_RSAE_SHA384, SSL_SIGN_RSA_PSS_RSAE_SHA512, SSL_SIGN_RSA_PKCS1_SHA256,
      SSL_SIGN_RSA_PKCS1_SHA384, SSL_SIGN_RSA_PKCS1_SHA512});
 
-// Where a connection keeps its pair.
+// The index under which a connection keeps its key pair.
 int PairSlot() {
   static const int kSlot = SSL_get_ex_new_index(
       0, nullptr, nullptr, nullptr, [](void*, void* pair, CRYPTO_EX_DATA*, int, auto, void*) {
@@ -96,6 +96,13 @@ absl::Status ExpectServerName(SSL* ssl, const std::string& name) {
   if (ok) return absl::OkStatus();
   ERR_clear_error();
   return absl::InvalidArgumentError(absl::StrCat("\"", name, "\" cannot be a server's name"));
+}
+
+std::vector<std::string> PeerChain(const SSL* ssl) {
+  std::vector<std::string> chain;
+  for (const CRYPTO_BUFFER* der : SSL_get0_peer_certificates(ssl))
+    chain.emplace_back(Text(CRYPTO_BUFFER_data(der), CRYPTO_BUFFER_len(der)));
+  return chain;
 }
 
 std::string TlsError() {

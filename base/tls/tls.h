@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
@@ -9,9 +10,10 @@
 #include "base/pki/x509.h"
 #include "openssl/ssl.h"
 
+// What TLS clients and servers share.
 namespace mooring::base {
 
-// Has the connection present this chain and sign with its key. The connection keeps the pair.
+// Makes the connection present this chain and sign with its key. The connection keeps the pair.
 absl::Status UseKeyPair(SSL* ssl, std::shared_ptr<const KeyPair> pair);
 
 // Trusts every certificate in `pem`, intermediates too, as Go does. Empty: the system's roots.
@@ -23,7 +25,10 @@ void AcceptSignaturesAsGoDoes(SSL_CTX* context);
 // Asks for this name or IP address, and requires it among the certificate's alternative names.
 absl::Status ExpectServerName(SSL* ssl, const std::string& name);
 
-// Why the last BoringSSL call on this thread failed. Clears its errors.
+// Returns the certificates that the peer sent, in DER with the leaf first.
+std::vector<std::string> PeerChain(const SSL* ssl);
+
+// Says why the last BoringSSL call on this thread failed, and clears the thread's errors.
 std::string TlsError();
 
 }  // namespace mooring::base

@@ -30,7 +30,7 @@ inline constexpr Resource kCsiNodes{"storage.k8s.io/v1", "CSINode",
 inline constexpr Resource kCsrs{"certificates.k8s.io/v1", "CertificateSigningRequest",
                                 "/apis/certificates.k8s.io/v1/certificatesigningrequests"};
 
-// To and from a protobuf body: the magic bytes, then the envelope.
+// These convert an object to and from an HTTP body in Kubernetes' protobuf envelope.
 std::string Encode(const Resource& resource, const google::protobuf::MessageLite& object);
 absl::Status Decode(absl::string_view body, google::protobuf::MessageLite& object);
 
@@ -43,12 +43,12 @@ Request Get(const Resource& resource, absl::string_view name);
 Request Create(const Resource& resource, const google::protobuf::MessageLite& object);
 Request Update(const Resource& resource, absl::string_view name,
                const google::protobuf::MessageLite& object, absl::string_view subresource = "");
-// A strategic merge patch.
+// `json` is a strategic merge patch.
 Request Patch(const Resource& resource, absl::string_view name, std::string json,
               absl::string_view subresource = "");
 Request Delete(const Resource& resource, absl::string_view name);
 
-// Client::Call, with the reply decoded: Send<api::Node>(client, Get(kNodes, name), done).
+// Calls the server and decodes the reply: Send<api::Node>(client, Get(kNodes, name), done).
 template <typename T>
 base::Handle Send(Client& client, Request request, std::function<void(absl::StatusOr<T>)> done) {
   return client.Call(

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -51,17 +52,19 @@ class Informer {
   Informer(base::Env& env, Client& client, ReflectOptions options, Callbacks callbacks)
       : log_(env.log), kind_(options.resource.kind), callbacks_(std::move(callbacks)) {
     options.json = std::is_same_v<T, JsonObject>;
-    reflector_ = Reflect(env, client, std::move(options),
-                         {.listing = [this] { BeginList(); },
-                          .listed = [this] { EndList(); },
-                          .changed = [this](absl::string_view object) { Take(object, false); },
-                          .deleted = [this](absl::string_view object) { Take(object, true); },
-                          .health = [this](const absl::Status& status) { SetHealth(status); }});
+    reflector_ = Reflect(
+        env, client, std::move(options),
+        {.listing = [this] { BeginList(); },
+         .listed = [this] { EndList(); },
+         .changed = [this](absl::string_view object) { Apply(object, Source::kWatchChange); },
+         .deleted = [this](absl::string_view object) { Apply(object, Source::kWatchDeletion); },
+         .health = [this](const absl::Status& status) { SetHealth(status); },
+         .list_item = [this](absl::string_view object) { Apply(object, Source::kList); }});
   }
   Informer(const Informer&) = delete;
   Informer& operator=(const Informer&) = delete;
 
-  // Whether the owner has a whole picture: a list has ended, and no other is half done.
+  // Whether the owner has heard of everything: a list has ended, and no other is in progress.
   bool synced() const { return synced_; }
   // Whether an object with this key exists, as far as is known.
   bool Contains(const std::string& key) const {
@@ -71,8 +74,12 @@ class Informer {
   const absl::Status& health() const { return health_; }
 
  private:
+  enum class Source { kList, kWatchChange, kWatchDeletion };
+
   void BeginList() {
     synced_ = false;
+    listing_ = true;
+    newer_than_list_.clear();
     unlisted_.merge(keys_);
   }
 
@@ -80,16 +87,20 @@ class Informer {
     for (const std::string& key : std::exchange(unlisted_, {})) {
       if (callbacks_.deleted) callbacks_.deleted(key, nullptr);
     }
+    newer_than_list_.clear();
+    listing_ = false;
     synced_ = true;
     if (callbacks_.listed) callbacks_.listed();
   }
 
-  void Take(absl::string_view encoded, bool deleted) {
+  void Apply(absl::string_view encoded, Source source) {
     T object;
     const std::optional<std::string> key = DecodeObject(encoded, object);
     if (!key) return log_.Error("Ignoring an object that cannot be decoded", {{"kind", kind_}});
+    if (source == Source::kList && newer_than_list_.contains(*key)) return;
+    if (source != Source::kList && listing_) newer_than_list_.insert(*key);
     unlisted_.erase(*key);
-    if (deleted) {
+    if (source == Source::kWatchDeletion) {
       keys_.erase(*key);
       if (callbacks_.deleted) callbacks_.deleted(*key, &object);
     } else {
@@ -108,6 +119,8 @@ class Informer {
   const Callbacks callbacks_;
   std::set<std::string> keys_;
   std::set<std::string> unlisted_;  // Known keys that the list in progress has not named yet.
+  std::set<std::string> newer_than_list_;  // Keys that the watch has named during that list.
+  bool listing_ = false;
   bool synced_ = false;
   absl::Status health_;
   base::Handle reflector_;

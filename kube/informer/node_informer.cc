@@ -6,18 +6,11 @@
 #include "absl/strings/str_cat.h"
 #include "base/env/wait_reasons.h"
 #include "kube/api/api.h"
-#include "kube/informer/reflector.h"
 
 namespace mooring::kube {
 namespace {
 
 constexpr absl::string_view kPart = "node-watch";
-
-bool SameVersion(const std::optional<api::Node>& a, const std::optional<api::Node>& b) {
-  if (!a || !b) return !a && !b;
-  return a->metadata().uid() == b->metadata().uid() &&
-         a->metadata().resource_version() == b->metadata().resource_version();
-}
 
 }  // namespace
 
@@ -35,41 +28,31 @@ const api::NodeCondition* FindCondition(const api::Node& node, absl::string_view
 }
 
 NodeInformer::NodeInformer(base::Env& env, Client& client, std::string name)
-    : env_(env), name_(std::move(name)) {
-  ReflectCallbacks callbacks;
-  callbacks.listing = [this] {
-    listing_ = true;
-    listed_.reset();
-  };
-  callbacks.listed = [this] {
-    listing_ = false;
-    Replace(std::exchange(listed_, std::nullopt));
-  };
-  callbacks.changed = [this](absl::string_view object) {
-    api::Node node;
-    if (!node.ParseFromArray(object.data(), static_cast<int>(object.size()))) {
-      env_.log.Error("Ignoring a Node that cannot be decoded", {{"node", name_}});
-      if (listing_) listed_ = node_;
-    } else if (listing_) {
-      listed_ = std::move(node);
-    } else {
-      Replace(std::move(node));
-    }
-  };
-  callbacks.deleted = [this](absl::string_view) { Replace(std::nullopt); };
-  callbacks.health = [this](const absl::Status& status) { ReportHealth(status); };
-  watch_ = Reflect(env, client, {.resource = kNodes, .field_selector = "metadata.name=" + name_},
-                   std::move(callbacks));
-}
+    : env_(env),
+      name_(std::move(name)),
+      informer_(
+          env, client,
+          {.resource = kNodes,
+           .field_selector = "metadata.name=" + name_,
+           // NodeWatchRefused says more, so it hides WatchNotCurrent.
+           .wait_dependencies = base::Dependencies{.needs = base::Need::kNode}},
+          {.changed = [this](const std::string&, api::Node node) { Replace(std::move(node)); },
+           .deleted = [this](const std::string&, const api::Node*) { Replace(std::nullopt); },
+           .listed =
+               [this] {
+                 if (!synced_) Replace(std::nullopt);
+               },
+           .health = [this](const absl::Status& status) { ReportHealth(status); }}) {}
 
+// An equal resource version does not prove that nothing changed, since a restored etcd reuses them.
 void NodeInformer::Replace(std::optional<api::Node> node) {
-  if (std::exchange(synced_, true) && SameVersion(node, node_)) return;
+  synced_ = true;
   node_ = std::move(node);
   changed_.Emit();
 }
 
 void NodeInformer::ReportHealth(const absl::Status& status) {
-  // The client speaks for a server that is away or failing.
+  // The client has its own waits for a server that is unreachable or failing.
   if (HttpStatus(status) / 100 != 4 && !absl::IsDataLoss(status)) return env_.waits.Clear(kPart);
   env_.waits.Set(
       kPart, {.reason = base::Reason("NodeWatchRefused"),

@@ -10,6 +10,7 @@
 #include "base/event/handle.h"
 #include "base/event/signal.h"
 #include "kube/client/client.h"
+#include "kube/informer/informer.h"
 #include "proto/node.pb.h"
 
 namespace mooring::kube {
@@ -18,10 +19,11 @@ inline constexpr absl::string_view kCloudProviderTaint =
     "node.cloudprovider.kubernetes.io/uninitialized";
 
 bool HasTaint(const api::Node& node, absl::string_view key);
-// Null if the Node has none of that type.
+// Returns null if the Node has no condition of that type.
 const api::NodeCondition* FindCondition(const api::Node& node, absl::string_view type);
 
-// A local copy of one Node, kept current by a watch. If the server refuses it, env.waits says so.
+// A local copy of one Node, kept current by a watch. It shows a wait while the watch does not work.
+// After etcd is restored, the copy may go back to an earlier resource version.
 class NodeInformer {
  public:
   NodeInformer(base::Env& env, Client& client, std::string name);
@@ -29,12 +31,12 @@ class NodeInformer {
   NodeInformer& operator=(const NodeInformer&) = delete;
 
   const std::string& name() const { return name_; }
-  // Whether a list has succeeded.
+  // Whether the Node has been read, or found missing, at least once.
   bool synced() const { return synced_; }
   // Null before it is synced, and while there is no such Node.
   const api::Node* node() const { return node_ ? &*node_ : nullptr; }
 
-  // Called when it first syncs and after every change.
+  // Called when it first syncs and after every change. A new list may cause a call with no change.
   base::Handle Subscribe(std::function<void()> changed) {
     return changed_.Subscribe(std::move(changed));
   }
@@ -47,10 +49,8 @@ class NodeInformer {
   std::string name_;
   bool synced_ = false;
   std::optional<api::Node> node_;
-  bool listing_ = false;
-  std::optional<api::Node> listed_;  // What the list in progress has brought.
   base::Signal<> changed_;
-  base::Handle watch_;
+  Informer<api::Node> informer_;
 };
 
 }  // namespace mooring::kube

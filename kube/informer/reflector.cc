@@ -75,7 +75,8 @@ class Reflector : public std::enable_shared_from_this<Reflector> {
     if (!page.ok()) return Fail(page.status());
     if (page->resource_version.empty()) return Fail(absl::DataLossError("a list has no version"));
     if (first) Tell(callbacks_.listing);
-    for (const std::string& object : page->objects) Tell(callbacks_.changed, object);
+    for (const std::string& object : page->objects)
+      Tell(callbacks_.list_item ? callbacks_.list_item : callbacks_.changed, object);
     if (stopped_) return;
     if (!page->continue_token.empty()) return List(page->continue_token);
     version_ = page->resource_version;

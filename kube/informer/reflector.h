@@ -1,41 +1,55 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "base/env/env.h"
+#include "base/env/wait_reasons.h"
 #include "base/event/handle.h"
 #include "kube/api/api.h"
 #include "kube/client/client.h"
 
+// The half of an Informer that talks to the server, and does not depend on the type of object.
 namespace mooring::kube {
 
 struct ReflectOptions {
   Resource resource;
-  std::string field_selector;  // Not escaped.
+  // The selectors are not escaped. Empty ones select everything.
+  std::string field_selector;
   std::string label_selector;
   // Objects come as JSON text, with every field, instead of as a bare protobuf message.
   bool json = false;
-  // Set by a caller that already has the state at this version, to skip the first list.
+  // A caller that already has the state at some version sets this, to skip the first list.
   std::string resource_version;
+  // Opens the watch as soon as a list begins, so that changes need not wait for a long list. It has
+  // no effect on JSON, and takes a second stream.
+  bool watch_while_listing = false;
+  // Replaces the dependencies that the catalogue gives the WatchNotCurrent wait.
+  std::optional<base::Dependencies> wait_dependencies;
 };
 
-// All but `changed` may be null.
+// All but `changed` may be null. No callback may destroy the reflector.
 struct ReflectCallbacks {
-  // A list begins: its objects come through `changed`, and any that do not come are gone once
-  // `listed` is called. A list that fails midway begins again.
+  // A list begins. Objects that it does not bring are gone once `listed` is called. A list that
+  // fails midway begins again.
   std::function<void()> listing;
   std::function<void()> listed;
+  // An object exists, by a list or by the watch. Once the watch has told of an object, the list in
+  // progress can only be older.
   std::function<void(absl::string_view object)> changed;
   std::function<void(absl::string_view object)> deleted;
-  // An error when a list or watch fails, and OK when one works after that.
+  // Gives an error when a list or watch fails, and OK when one works after that.
   std::function<void(const absl::Status&)> health;
+  // If this is set, it receives the objects of a list in place of `changed`.
+  std::function<void(absl::string_view object)> list_item;
 };
 
-// Lists, consistently and in pages, then watches with bookmarks, for as long as the handle lives.
-// It keeps no objects.
+// Lists and then watches, for as long as the handle lives. It keeps no objects. It lists again
+// when etcd may have been restored, and shows the wait WatchNotCurrent when it has had no working
+// watch for 30 s.
 base::Handle Reflect(base::Env& env, Client& client, ReflectOptions options,
                      ReflectCallbacks callbacks);
 
