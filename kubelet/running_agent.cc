@@ -6,6 +6,7 @@
 #include "base/util/try.h"
 #include "base/util/version.h"
 #include "kube/transport/http2_transport.h"
+#include "kubelet/control/server.h"
 #include "kubelet/cri/runtime_monitor.h"
 #include "kubelet/csi/plugin_watcher.h"
 #include "kubelet/pods/stray_pods.h"
@@ -65,18 +66,17 @@ Member& RunningAgent::Begin(std::function<void()> node_deleted) {
     member_->presence().CsiDriversKnown();
   }
   if (options.enable_control_api) {
-    control_ = std::make_unique<control::Server>(control::ControlledNode{
-        .loop = loop,
-        .gateway = gateway,
-        .root_dir = options.root_dir,
-        .env = *env_,
-        .presence = presence,
-        .client_keeper = member_->client_keeper(),
-        .serving_keeper = member_->serving_keeper(),
-        .pods = *pods_,
-        .status = [this] { return member_->Status(); },
-        .subscribe = [this](auto changed) { return member_->Subscribe(std::move(changed)); }});
-    work_.push_back(control_->Begin());
+    work_.push_back(control::Serve(
+        {.loop = loop,
+         .root_dir = options.root_dir,
+         .lease_duration = options.node_lease_duration,
+         .env = *env_,
+         .presence = presence,
+         .client_keeper = member_->client_keeper(),
+         .serving_keeper = member_->serving_keeper(),
+         .pods = *pods_,
+         .status = [this] { return member_->Status(); },
+         .subscribe = [this](auto changed) { return member_->Subscribe(std::move(changed)); }}));
   }
   const certmgr::Keeper* serving = member_->serving_keeper();
   ports_->Serve({.loop = loop,
@@ -108,7 +108,6 @@ RunningAgent::~RunningAgent() {
     wiring_.gateway.Close();
     work_.clear();
   });
-  control_.reset();
   ports_.reset();
   if (pods_) pods_->JoinEmbedder();
   wiring_.loop.Run([this] {

@@ -11,7 +11,6 @@
 #include "base/event/real_loop.h"
 #include "base/thread/callback_thread.h"
 #include "base/util/descriptor.h"
-#include "kubelet/control/server.h"
 #include "kubelet/core/member.h"
 #include "kubelet/gateway/gateway.h"
 #include "kubelet/health_check.h"
@@ -52,7 +51,6 @@ class RunningAgent {
   Observers observers_;
   std::vector<std::unique_ptr<base::CallbackThread>> check_threads_;
   std::unique_ptr<Ports> ports_;
-  std::unique_ptr<control::Server> control_;
 
   // These live and die on the loop.
   std::unique_ptr<base::Env> env_;

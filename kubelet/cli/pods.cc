@@ -5,14 +5,14 @@
 #include <tuple>
 #include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/config/flags.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
 #include "kubelet/cli/command.h"
 #include "kubelet/cli/commands.h"
+#include "kubelet/cli/status_view.h"
 #include "kubelet/control/client.h"
 #include "kubelet/pods/pod_json.h"
 #include "mooring/options.h"
@@ -24,27 +24,31 @@ namespace {
 using kubelet::NodePods;
 using kubelet::PodsClientOptions;
 
-void Warn(absl::string_view message) { absl::FPrintF(stderr, "mooring: warning: %s\n", message); }
+void Warn(absl::string_view message) {
+  absl::FPrintF(stderr, "mooring: warning: %s\n", base::Printable(message));
+}
 
 void AddPortFlags(base::FlagSet& flags, PodsClientOptions& options) {
   flags.Section("The secure port");
   flags.Add("kubeconfig", &options.kubeconfig,
-            "Take the credential and the CA from `FILE`, and not from the pod's service account.");
+            "The `FILE` with the credential and the CA. The default is the files in $KUBECONFIG, "
+            "or else the pod's service account.");
   flags.Add("address", &options.address, "The node's `IP` address.");
   flags.Add("port", &options.port, "The secure `PORT`.");
   flags.Add("certificate-authority", &options.ca_file,
-            "Verify the port against the certificates in `FILE`, and not the cluster's CA.");
+            "Verify the port against the certificates in `FILE`, instead of the cluster's CA.");
   flags.Add(
       "tls-server-name", &options.tls_server_name,
       "The `NAME` that the port's certificate must have: by default the address, or for a loopback "
       "address this machine's host name.");
   flags.Add("insecure-skip-tls-verify", &options.insecure_skip_tls_verify,
-            "Hand the credential to whoever answers.");
+            "Do not verify the port's certificate. The credential then goes to whoever answers.");
   flags.Add("timeout", &options.timeout, "Give up on a port after this `DURATION`.");
   flags.Section("The read-only port");
   flags.Add("allow-read-only", &options.allow_read_only,
-            "If the secure port fails, say so and ask the plain one, which proves nothing.");
-  flags.Add("read-only-port", &options.read_only_port, "The plain `PORT`.");
+            "If the secure port fails, print a warning and ask the read-only port, which is not "
+            "authenticated.");
+  flags.Add("read-only-port", &options.read_only_port, "The read-only `PORT`.");
 }
 
 absl::StatusOr<NodePods> AskSocket(const std::string& root_dir) {
@@ -76,6 +80,10 @@ absl::StatusOr<NodePods> AskSocketThenPorts(const std::string& root_dir,
 std::string Table(std::vector<Pod> pods) {
   std::ranges::sort(pods, {},
                     [](const Pod& pod) { return std::tie(pod.namespace_name, pod.name); });
+  for (Pod& pod : pods) {
+    for (std::string* text : {&pod.namespace_name, &pod.name, &pod.uid})
+      *text = base::Printable(*text);
+  }
   pods.insert(pods.begin(), {"NAMESPACE", "NAME", "UID"});
   int namespace_width = 0;
   int name_width = 0;
@@ -85,9 +93,8 @@ std::string Table(std::vector<Pod> pods) {
   }
   std::string table;
   for (const Pod& pod : pods) {
-    const std::string row = absl::StrFormat("%-*s   %-*s   %s", namespace_width, pod.namespace_name,
-                                            name_width, pod.name, pod.uid);
-    absl::StrAppend(&table, absl::CHexEscape(row), "\n");
+    absl::StrAppendFormat(&table, "%-*s   %-*s   %s\n", namespace_width, pod.namespace_name,
+                          name_width, pod.name, pod.uid);
   }
   return table;
 }
@@ -98,25 +105,23 @@ int Pods(const std::vector<std::string>& args) {
   std::string root_dir = kubelet::Options().root_dir;
   std::string output = "table";
   PodsClientOptions options;
-  base::FlagSet flags(
-      "mooring pods [FLAGS]",
-      "Lists a node's pods, as its agent knows them. Asks Mooring's control socket, then the "
-      "secure port "
-      "of Mooring or a kubelet. With --address or --port and no --root-dir, it skips the socket.");
+  base::FlagSet flags("mooring pods [FLAGS]",
+                      "Lists a node's pods, as its agent knows them. Asks Mooring's control "
+                      "socket, then the secure port of Mooring or a kubelet. With --address or "
+                      "--port and no --root-dir, it skips the socket.");
   flags.Add("root-dir", &root_dir, "The agent's root `DIRECTORY`, which holds its control socket.");
   flags.AddChoice("output,o", &output, {"table", "json"},
                   "The `FORMAT`; json is a v1 PodList with every field.");
   AddPortFlags(flags, options);
   if (const std::optional<int> code = ParseFlags(flags, args)) return *code;
 
-  // The socket could belong to another node than the one that was named.
+  // The socket could belong to a different node from the one that was named.
   const bool skip_socket =
       (flags.Given("address") || flags.Given("port")) && !flags.Given("root-dir");
   const absl::StatusOr<NodePods> found =
       skip_socket ? AskPorts(options) : AskSocketThenPorts(root_dir, options);
-  if (!found.ok()) return Fail(found.status());
-  Print(output == "json" ? absl::StrCat(absl::StripTrailingAsciiWhitespace(found->json), "\n")
-                         : Table(found->pods));
+  if (!found.ok()) return Fail({found.status().code(), base::Printable(found.status().message())});
+  Print(output == "json" ? PrintableJson(found->json) : Table(found->pods));
   return 0;
 }
 

@@ -1,4 +1,9 @@
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "absl/time/clock.h"
+#include "base/util/text.h"
 #include "kubelet/cli/command.h"
 #include "kubelet/cli/commands.h"
 #include "kubelet/cli/status_view.h"
@@ -13,15 +18,16 @@ int Rotate(const std::vector<std::string>& args) {
   absl::Duration timeout = absl::Minutes(1);
   base::FlagSet flags(
       "mooring rotate client|serving [FLAGS]",
-      "Has the running agent replace a certificate now, and waits until the new one is in use.\n"
+      "Asks the running agent to replace a certificate now, and waits until the new one is in "
+      "use.\n"
       "After a timeout the rotation goes on, and the error says what it is waiting for.");
   flags.AddArgument("client|serving", &kind);
   flags.Add("root-dir", &root_dir, "The agent's root `DIR`.");
   flags.Add("timeout", &timeout, "How long to wait.");
   if (const std::optional<int> code = ParseFlags(flags, args)) return *code;
   if (kind != "client" && kind != "serving") {
-    return Fail(absl::InvalidArgumentError("the certificate must be client or serving, not \"" +
-                                           kind + "\""),
+    return Fail(absl::InvalidArgumentError("the certificate must be client or serving, not " +
+                                           base::Quoted(kind)),
                 kExitUsage);
   }
   if (timeout < absl::Milliseconds(1))
@@ -30,8 +36,10 @@ int Rotate(const std::vector<std::string>& args) {
   const absl::StatusOr<CertificateInfo> certificate = kubelet::control::Rotate(
       root_dir, kind == "client" ? CertificateKind::kClient : CertificateKind::kServing, timeout);
   if (!certificate.ok()) return Fail(certificate.status());
+  const auto live = kubelet::control::GetStatus(root_dir);
+  const absl::Duration skew = live.ok() ? live->status.clock_skew : absl::ZeroDuration();
   Print("The new " + kind + " certificate is in use\n" +
-        FormatCertificate(*certificate, absl::Now()));
+        FormatCertificate(*certificate, absl::Now() + skew) + FormatClockSkew(skew));
   return 0;
 }
 

@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
 #include "grpcpp/create_channel_posix.h"
 #include "kubelet/control/messages.h"
@@ -12,7 +14,8 @@
 namespace mooring::kubelet::control {
 namespace {
 
-constexpr absl::Duration kTimeout = absl::Seconds(15);
+// How long an agent may take to answer, beyond any time that the request itself gives it.
+constexpr absl::Duration kTimeout = absl::Seconds(10);
 
 template <typename Request, typename Reply>
 absl::StatusOr<Reply> Call(const std::string& root_dir,
@@ -21,26 +24,34 @@ absl::StatusOr<Reply> Call(const std::string& root_dir,
                            const Request& request, absl::Duration timeout = kTimeout) {
   MOORING_ASSIGN(base::Descriptor connection, Connect(root_dir));
   grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);  // A pod list has no small bound.
+  arguments.SetMaxReceiveMessageSize(-1);  // A pod list can be very large.
   v1::Control::Stub stub(
       grpc::CreateCustomInsecureChannelFromFd("localhost", connection.Release(), arguments));
   grpc::ClientContext context;
-  context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
+  const absl::Time deadline = absl::Now() + timeout;
+  context.set_deadline(absl::ToChronoTime(deadline));
   Reply reply;
   const grpc::Status status = (stub.*method)(&context, request, &reply);
   if (status.ok()) return reply;
-  return absl::Status(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
+  if (absl::Now() >= deadline) {
+    return absl::DeadlineExceededError(absl::StrCat("the agent on ", SocketPath(root_dir),
+                                                    " did not answer within ",
+                                                    absl::FormatDuration(timeout)));
+  }
+  return absl::Status(static_cast<absl::StatusCode>(status.error_code()),
+                      base::Printable(status.error_message()));
 }
 
 }  // namespace
 
-absl::StatusOr<AgentStatus> GetStatus(const std::string& root_dir) {
+absl::StatusOr<LiveStatus> GetStatus(const std::string& root_dir) {
   MOORING_ASSIGN(const v1::Status status, Call(root_dir, &v1::Control::Stub::GetStatus, {}));
-  return FromMessage(status);
+  return LiveStatus{FromMessage(status), absl::Seconds(status.lease_duration_seconds())};
 }
 
 absl::StatusOr<Pods> ListPods(const std::string& root_dir) {
-  MOORING_ASSIGN(const v1::PodList list, Call(root_dir, &v1::Control::Stub::ListPods, {}));
+  MOORING_ASSIGN(const v1::PodList list,
+                 Call(root_dir, &v1::Control::Stub::ListPods, {}, 2 * kTimeout));
   return Pods{list.json(), list.stale()};
 }
 

@@ -6,15 +6,20 @@
 #include "absl/time/time.h"
 #include "mooring/status.h"
 
-// Blocking calls to the control API of the agent that runs with `root_dir`. They fail with
-// Unavailable if there is none.
+// Blocking calls to the control API of the agent that runs with `root_dir`. They fail with NotFound
+// if nothing listens there. They are for commands, not for the agent, since they start gRPC's
+// threads.
 namespace mooring::kubelet::control {
 
-absl::StatusOr<AgentStatus> GetStatus(const std::string& root_dir);
+struct LiveStatus {
+  AgentStatus status;
+  absl::Duration lease_duration;  // Zero if the agent is too old to say.
+};
+absl::StatusOr<LiveStatus> GetStatus(const std::string& root_dir);
 
 struct Pods {
-  std::string json;  // A v1 PodList.
-  bool stale = false;
+  std::string json;    // A v1 PodList.
+  bool stale = false;  // The agent has lost the API server since it made the list.
 };
 absl::StatusOr<Pods> ListPods(const std::string& root_dir);
 

@@ -2,6 +2,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+
+#include "base/util/text.h"
 
 namespace mooring::kubelet::control {
 namespace {
@@ -16,29 +19,29 @@ std::optional<absl::Time> FromSeconds(int64_t seconds) {
 
 v1::Certificate ToMessage(const CertificateInfo& info) {
   v1::Certificate message;
-  message.set_common_name(info.common_name);
-  message.mutable_dns_names()->Add(info.dns_names.begin(), info.dns_names.end());
+  message.set_common_name(base::Printable(info.common_name));
+  for (const std::string& name : info.dns_names) message.add_dns_names(base::Printable(name));
   message.mutable_ip_addresses()->Add(info.ip_addresses.begin(), info.ip_addresses.end());
   message.set_not_before(ToSeconds(info.not_before));
   message.set_not_after(ToSeconds(info.not_after));
   message.set_next_rotation(ToSeconds(info.next_rotation));
   message.set_chain_pem(info.chain_pem);
-  message.set_path(info.path);
+  message.set_path(base::Printable(info.path));
   return message;
 }
 
 v1::Status ToMessage(const AgentStatus& status) {
   v1::Status message;
-  message.set_node_name(status.node_name);
-  message.set_api_endpoint(status.api_endpoint);
+  message.set_node_name(base::Printable(status.node_name));
+  message.set_api_endpoint(base::Printable(status.api_endpoint));
   message.set_port(status.port);
   message.set_ready(status.ready);
   for (const Condition& condition : status.conditions) {
     v1::Condition& entry = *message.add_conditions();
-    entry.set_type(condition.type);
+    entry.set_type(base::Printable(condition.type));
     entry.set_status(condition.status);
-    entry.set_reason(condition.reason);
-    entry.set_message(condition.message);
+    entry.set_reason(base::Printable(condition.reason));
+    entry.set_message(base::Printable(condition.message));
   }
   message.set_last_heartbeat(ToSeconds(status.last_heartbeat));
   message.set_last_report(ToSeconds(status.last_report));
@@ -53,6 +56,7 @@ v1::Status ToMessage(const AgentStatus& status) {
     entry.set_remedy(wait.remedy);
     entry.set_since(ToSeconds(wait.since));
   }
+  message.set_clock_skew_seconds(absl::ToInt64Seconds(status.clock_skew));
   return message;
 }
 
@@ -77,7 +81,8 @@ AgentStatus FromMessage(const v1::Status& message) {
                      .port = message.port(),
                      .ready = message.ready(),
                      .last_heartbeat = FromSeconds(message.last_heartbeat()),
-                     .last_report = FromSeconds(message.last_report())};
+                     .last_report = FromSeconds(message.last_report()),
+                     .clock_skew = absl::Seconds(message.clock_skew_seconds())};
   for (const v1::Condition& condition : message.conditions())
     status.conditions.push_back(FromMessage(condition));
   if (message.has_client_certificate())

@@ -3,7 +3,8 @@
 #include "mooring/status.h"
 #include "proto/control.pb.h"
 
-// The public status types, to and from the control API's messages.
+// Converts between the public status types and the control API's messages. Text is made printable
+// on its way out, since a client refuses a whole message if one string in it is not UTF-8.
 namespace mooring::kubelet::control {
 
 namespace v1 = ::mooring::control::v1;

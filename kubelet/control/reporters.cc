@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/util/try.h"
 #include "nodestatus/config/checks.h"
@@ -12,11 +11,11 @@ namespace {
 
 constexpr size_t kMaxReporters = 64;
 constexpr int kMaxTtlSeconds = 3600;
-constexpr char kExtension[] = ".report";
+constexpr char kLoadingSource[] = "control-api";
+// A reporter that waited longer for its answer could miss its own time limit.
+constexpr absl::Duration kLongestWaitForDisk = absl::Seconds(2);
 
-std::string SilenceMark(const std::string& directory, const std::string& reporter) {
-  return base::JoinPath(directory, reporter + ".silent");
-}
+std::string SourceOf(const std::string& reporter) { return "reporter/" + reporter; }
 
 absl::StatusOr<Facts> ToFacts(const v1::ReportRequest& report) {
   const std::string& name = report.reporter();
@@ -39,82 +38,83 @@ absl::StatusOr<Facts> ToFacts(const v1::ReportRequest& report) {
 
 }  // namespace
 
-absl::StatusOr<bool> Reporters::Report(const v1::ReportRequest& report) {
-  MOORING_ASSIGN(Facts facts, ToFacts(report));
+Reporters::Reporters(base::Env& env, std::string directory, Publish publish)
+    : env_(env),
+      publish_(std::move(publish)),
+      store_(env, std::move(directory),
+             [this](const std::vector<SavedReport>& reports) { Restore(reports); }) {
+  // The node's first status must wait for the saved reports, or it would drop their facts.
+  publish_(kLoadingSource, {.pending = true});
+}
+
+base::Handle Reporters::Report(const v1::ReportRequest& report,
+                               std::function<void(absl::Status)> done) {
+  const absl::StatusOr<bool> needs_saving = Apply(report);
+  if (!needs_saving.value_or(false)) {
+    done(needs_saving.status());
+    return {};
+  }
+  auto waiting = std::make_unique<std::vector<base::Handle>>();
+  const auto finish = [&handles = *waiting, done = std::move(done)] {
+    handles.clear();
+    done(absl::OkStatus());
+  };
+  waiting->push_back(store_.Subscribe(finish));
+  waiting->push_back(env_.loop.After(kLongestWaitForDisk, finish));
+  return base::Handle::Own(std::move(waiting));
+}
+
+absl::StatusOr<bool> Reporters::Apply(const v1::ReportRequest& report) {
+  MOORING_ASSIGN(const Facts facts, ToFacts(report));
   const std::string& name = report.reporter();
-  const auto known = reporters_.find(name);
   if (report.withdraw()) {
-    if (known == reporters_.end()) return false;
-    reporters_.erase(known);
-    Say(name, {});
+    reporters_.erase(name);
+    publish_(SourceOf(name), {});
+    store_.Erase(name);
     return true;
   }
-  if (known == reporters_.end() && reporters_.size() >= kMaxReporters) {
+  if (!reporters_.contains(name) && reporters_.size() >= kMaxReporters) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("there are ", kMaxReporters, " reporters already"));
+        absl::StrCat("there are ", kMaxReporters, " reporters already; withdraw one"));
   }
-  const bool changed = known == reporters_.end() || known->second.silent ||
-                       known->second.facts != facts ||
-                       known->second.ttl_seconds != report.ttl_seconds();
-  Say(name, facts);
-  Await(name, std::move(facts), report.ttl_seconds());
+  Reporter& reporter = reporters_[name];
+  const bool changed = reporter.saved.silent || reporter.facts != facts ||
+                       reporter.saved.report.ttl_seconds() != report.ttl_seconds();
+  reporter = {.saved = {report},
+              .facts = facts,
+              .expiry = env_.loop.After(absl::Seconds(report.ttl_seconds()),
+                                        [this, name] { Expire(name); })};
+  publish_(SourceOf(name), facts);
+  if (changed) store_.Put(reporter.saved);
   return changed;
 }
 
-void Reporters::Expect(const SavedReport& saved) {
-  const v1::ReportRequest& report = saved.report;
-  const absl::StatusOr<Facts> facts = ToFacts(report);
-  if (!facts.ok() || reporters_.contains(report.reporter())) return;
-  Await(report.reporter(), *facts, report.ttl_seconds());
-  saved.silent ? Expire(report.reporter()) : Say(report.reporter(), *facts);
-}
-
-void Reporters::Await(const std::string& name, Facts facts, int ttl_seconds) {
-  reporters_[name] = {std::move(facts), ttl_seconds,
-                      env_.loop.After(absl::Seconds(ttl_seconds), [this, name] { Expire(name); })};
+void Reporters::Restore(const std::vector<SavedReport>& reports) {
+  for (const SavedReport& saved : reports) {
+    const std::string& name = saved.report.reporter();
+    if (const absl::Status status = Apply(saved.report).status(); !status.ok()) {
+      env_.log.Warning("Ignoring a saved report", {{"reporter", name}, {"err", status}});
+    } else if (saved.silent && reporters_.contains(name)) {
+      Expire(name);
+    }
+  }
+  publish_(kLoadingSource, {});
 }
 
 void Reporters::Expire(const std::string& name) {
   Reporter& reporter = reporters_.at(name);
   const std::string message =
-      absl::StrCat("reporter ", name, " has said nothing on the control API for over ",
-                   reporter.ttl_seconds, " s");
+      absl::StrCat("reporter ", name, " has sent no report on the control API for over ",
+                   reporter.saved.report.ttl_seconds(), " s");
   Facts facts = reporter.facts;
   facts.not_ready = {message};
-  for (Condition& condition : facts.conditions)
+  for (Condition& condition : facts.conditions) {
     condition = {condition.type, "Unknown", "ReporterSilent", message};
-  Say(name, std::move(facts));
-  reporter.silent = true;
-  // Should the disk refuse, a restart gives the reporter its time once more.
-  reporter.expiry = env_.loop.Offload(
-      [files = env_.files, mark = SilenceMark(directory_, name)] {
-        files->Write(mark, "", 0600).IgnoreError();
-      },
-      [] {});
-}
-
-void Reporters::Say(const std::string& name, Facts facts) {
-  presence_.SetFacts(nodestatus::Rank::kEmbedder, "reporter/" + name, std::move(facts));
-}
-
-absl::Status SaveReport(base::Files& files, const std::string& directory,
-                        const v1::ReportRequest& report) {
-  const std::string path = base::JoinPath(directory, report.reporter() + kExtension);
-  MOORING_TRY(files.Remove(SilenceMark(directory, report.reporter())));
-  return report.withdraw() ? files.Remove(path)
-                           : base::ReplaceFile(files, path, report.SerializeAsString(), 0600);
-}
-
-std::vector<SavedReport> LoadReports(base::Files& files, const std::string& directory) {
-  std::vector<SavedReport> reports;
-  for (const std::string& name : files.List(directory).value_or(std::vector<std::string>())) {
-    if (!absl::EndsWith(name, kExtension)) continue;
-    const absl::StatusOr<std::string> content = files.Read(base::JoinPath(directory, name));
-    v1::ReportRequest report;
-    if (!content.ok() || !report.ParseFromString(*content)) continue;
-    reports.push_back({report, files.Read(SilenceMark(directory, report.reporter())).ok()});
   }
-  return reports;
+  reporter.expiry.Reset();
+  reporter.saved.silent = true;
+  store_.Put(reporter.saved);
+  publish_(SourceOf(name), std::move(facts));
 }
 
 }  // namespace mooring::kubelet::control

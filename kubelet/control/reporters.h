@@ -1,58 +1,61 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "base/env/env.h"
 #include "base/event/handle.h"
-#include "base/fs/files.h"
+#include "base/util/descriptor.h"
 #include "kubelet/control/messages.h"
-#include "nodestatus/presence.h"
+#include "kubelet/control/report_store.h"
+#include "mooring/facts.h"
 
 namespace mooring::kubelet::control {
 
-struct SavedReport {
-  v1::ReportRequest report;
-  bool silent = false;  // Its time had run out.
-};
-
-// What other programs have reported about the node, each for a limited time. Used on the loop.
+// Turns the reports of sidecars into facts about the node. Used on the loop.
+//
+// A reporter is live from its first report, and each report restarts its timer. If the timer runs
+// out, the reporter is silent: its conditions are Unknown and the node is not Ready. It stays so,
+// across restarts too, until it reports again or withdraws. A reporter that was live before a
+// restart gets its whole time limit again.
 class Reporters {
  public:
-  // `directory` holds the saved reports.
-  Reporters(base::Env& env, nodestatus::Presence& presence, std::string directory)
-      : env_(env), presence_(presence), directory_(std::move(directory)) {}
+  // Replaces all the facts of one source.
+  using Publish = std::function<void(const std::string& source, Facts facts)>;
 
-  // Gives whether the report differs from that reporter's last, and so needs saving.
-  absl::StatusOr<bool> Report(const v1::ReportRequest& report);
-  // For a report saved before the start. Unless it had run out, it stands for its time again.
-  void Expect(const SavedReport& saved);
-  // Stops every timer.
-  void Clear() { reporters_.clear(); }
+  // Begins by loading the reports that are saved in `directory`.
+  Reporters(base::Env& env, std::string directory, Publish publish);
+
+  // Applies the report at once. `done` gets an error if it is refused. Otherwise it gets OK when
+  // the report is on disk, or sooner if the disk fails or hangs. It may be called before this
+  // returns.
+  base::Handle Report(const v1::ReportRequest& report, std::function<void(absl::Status)> done);
+
+  // See ReportStore::Check.
+  void CheckFiles(std::shared_ptr<const base::Descriptor> lock) { store_.Check(std::move(lock)); }
 
  private:
   struct Reporter {
+    SavedReport saved;
     Facts facts;
-    int ttl_seconds = 0;
-    base::Handle expiry;  // Then the saving of that.
-    bool silent = false;
+    base::Handle expiry;
   };
 
-  void Await(const std::string& name, Facts facts, int ttl_seconds);
+  // Returns whether the files need to change.
+  absl::StatusOr<bool> Apply(const v1::ReportRequest& report);
+  void Restore(const std::vector<SavedReport>& reports);
   void Expire(const std::string& name);
-  void Say(const std::string& name, Facts facts);
 
   base::Env& env_;
-  nodestatus::Presence& presence_;
-  const std::string directory_;
+  const Publish publish_;
+  ReportStore store_;
   std::map<std::string, Reporter> reporters_;
 };
-
-// Reports are saved so that a restart does not forget a reporter that has died. These block.
-absl::Status SaveReport(base::Files& files, const std::string& directory,
-                        const v1::ReportRequest& report);
-std::vector<SavedReport> LoadReports(base::Files& files, const std::string& directory);
 
 }  // namespace mooring::kubelet::control

@@ -1,137 +1,153 @@
 #include "kubelet/control/service.h"
 
-#include <mutex>
-#include <optional>
+#include <array>
+#include <cstdint>
+#include <memory>
 #include <utility>
+#include <vector>
 
-#include "base/util/try.h"
-#include "grpcpp/server_builder.h"
-#include "grpcpp/server_posix.h"
+#include "absl/strings/cord.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "base/event/waker.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "kubelet/gateway/gateway.h"
 #include "kubelet/gateway/rotate.h"
-#include "proto/control.grpc.pb.h"
 
 namespace mooring::kubelet::control {
 namespace {
 
-constexpr int kMaxThreads = 64;
-constexpr int kMaxRequestBytes = 64 << 10;
-
-// The two libraries number their codes alike.
-grpc::Status ToGrpc(const absl::Status& status) {
-  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+void Reply(GrpcCall& call, absl::Cord message) {
+  call.Send(std::move(message));
+  call.Finish(absl::OkStatus());
 }
 
-Gateway::Limit WhileCalling(grpc::ServerContext* context) {
-  return {.abandoned = [context] { return context->IsCancelled(); }};
+// Serialises a v1::PodList without copying its JSON, which may be many megabytes for each reader.
+absl::Cord SerializePodList(const PodList& list) {
+  using google::protobuf::io::CodedOutputStream;
+  constexpr uint32_t kLengthDelimited = 2;
+  std::array<uint8_t, 16> head{};
+  uint8_t* end = CodedOutputStream::WriteTagToArray(
+      v1::PodList::kJsonFieldNumber << 3 | kLengthDelimited, head.data());
+  end = CodedOutputStream::WriteVarint64ToArray(list.json->size(), end);
+  absl::Cord message(std::string(head.data(), end));
+  message.Append(absl::MakeCordFromExternal(*list.json, [owner = list.json] {}));
+  v1::PodList other_fields;
+  other_fields.set_stale(list.stale);
+  message.Append(other_fields.SerializeAsString());
+  return message;
 }
-
-class GrpcService final : public Service, public v1::Control::Service {
- public:
-  explicit GrpcService(Wiring wiring) : wiring_(std::move(wiring)) {
-    grpc::ServerBuilder builder;
-    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxThreads));
-    builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-    builder.RegisterService(this);
-    server_ = builder.BuildAndStart();
-  }
-
-  ~GrpcService() override { server_->Shutdown(gpr_now(GPR_CLOCK_MONOTONIC)); }
-
-  void Adopt(base::Descriptor connection) override {
-    grpc::AddInsecureChannelFromFd(server_.get(), connection.Release());
-  }
-
-  grpc::Status GetStatus(grpc::ServerContext*, const v1::GetStatusRequest*,
-                         v1::Status* reply) override {
-    return ToGrpc(wiring_.node.gateway.Run([&] { *reply = ToMessage(wiring_.node.status()); }));
-  }
-
-  grpc::Status WatchStatus(grpc::ServerContext* context, const v1::WatchStatusRequest*,
-                           grpc::ServerWriter<v1::Status>* writer) override {
-    return Watch<v1::Status>(context, *writer,
-                             [](const AgentStatus& status) { return ToMessage(status); });
-  }
-
-  grpc::Status WatchServingCertificate(grpc::ServerContext* context,
-                                       const v1::WatchServingCertificateRequest*,
-                                       grpc::ServerWriter<v1::Certificate>* writer) override {
-    return Watch<v1::Certificate>(context, *writer, [](const AgentStatus& status) {
-      return status.serving_certificate ? ToMessage(*status.serving_certificate)
-                                        : v1::Certificate();
-    });
-  }
-
-  grpc::Status Report(grpc::ServerContext*, const v1::ReportRequest* report,
-                      v1::ReportResponse*) override {
-    const std::lock_guard lock(report_mutex_);
-    absl::StatusOr<bool> changed = false;
-    absl::Status status =
-        wiring_.node.gateway.Run([&] { changed = wiring_.reporters.Report(*report); });
-    status.Update(changed.status());
-    if (status.ok() && *changed) {
-      const absl::Status saved = SaveReport(*wiring_.node.env.files, wiring_.directory, *report);
-      if (!saved.ok())
-        wiring_.node.env.log.Warning("A report holds only until the next restart",
-                                     {{"err", saved}});
-    }
-    return ToGrpc(status);
-  }
-
-  grpc::Status ListPods(grpc::ServerContext* context, const v1::ListPodsRequest*,
-                        v1::PodList* reply) override {
-    const absl::StatusOr<PodList> list = wiring_.node.gateway.AwaitValue<PodList>(
-        WhileCalling(context), [&](auto done) { return wiring_.node.pods.List(std::move(done)); });
-    if (list.ok()) {
-      reply->set_json(*list->json);
-      reply->set_stale(list->stale);
-    }
-    return ToGrpc(list.status());
-  }
-
-  grpc::Status Rotate(grpc::ServerContext* context, const v1::RotateRequest* request,
-                      v1::Certificate* reply) override {
-    const bool client = request->kind() == v1::RotateRequest::CLIENT;
-    if (!client && request->kind() != v1::RotateRequest::SERVING) {
-      return {grpc::INVALID_ARGUMENT, "kind must be CLIENT or SERVING"};
-    }
-    Gateway::Limit limit = WhileCalling(context);
-    if (request->timeout_milliseconds() > 0)
-      limit.timeout = absl::Milliseconds(request->timeout_milliseconds());
-    const absl::StatusOr<CertificateInfo> info =
-        wiring_.node.gateway.AwaitValue<CertificateInfo>(limit, [&](auto done) {
-          return RotateCertificate(
-              client ? &wiring_.node.client_keeper : wiring_.node.serving_keeper, std::move(done));
-        });
-    if (info.ok()) *reply = ToMessage(*info);
-    return ToGrpc(info.status());
-  }
-
- private:
-  // Sends `view` of the status whenever that differs from the last one sent, or from an empty one.
-  template <typename Message>
-  grpc::Status Watch(grpc::ServerContext* context, grpc::ServerWriter<Message>& writer,
-                     Message (*view)(const AgentStatus&)) {
-    Message latest;
-    absl::Status status;
-    do {
-      const std::string sent = latest.SerializeAsString();
-      status = wiring_.node.gateway.Until(WhileCalling(context), wiring_.node.subscribe, [&] {
-        latest = view(wiring_.node.status());
-        return latest.SerializeAsString() != sent;
-      });
-    } while (status.ok() && writer.Write(latest));
-    return ToGrpc(status);
-  }
-
-  const Wiring wiring_;
-  std::mutex report_mutex_;  // Keeps the saved reports in the order in which they took effect.
-  std::unique_ptr<grpc::Server> server_;
-};
 
 }  // namespace
 
-std::unique_ptr<Service> Service::Start(Wiring wiring) {
-  return std::make_unique<GrpcService>(std::move(wiring));
+base::Handle Service::Begin(const std::string& method, const std::string& request, GrpcCall& call) {
+  absl::string_view name = method;
+  if (absl::ConsumePrefix(&name, "/mooring.control.v1.Control/")) {
+    if (name == "GetStatus") return Parse(request, call, &Service::GetStatus);
+    if (name == "WatchStatus") return Parse(request, call, &Service::WatchStatus);
+    if (name == "Report") return Parse(request, call, &Service::Report);
+    if (name == "ListPods") return Parse(request, call, &Service::ListPods);
+    if (name == "WatchServingCertificate") {
+      return Parse(request, call, &Service::WatchServingCertificate);
+    }
+    if (name == "Rotate") return Parse(request, call, &Service::Rotate);
+  }
+  call.Finish(absl::UnimplementedError(absl::StrCat("there is no method ", method)));
+  return {};
+}
+
+template <typename Request>
+base::Handle Service::Parse(const std::string& bytes, GrpcCall& call,
+                            base::Handle (Service::*method)(const Request&, GrpcCall&)) {
+  Request request;
+  if (request.ParseFromString(bytes)) return (this->*method)(request, call);
+  call.Finish(absl::InternalError(absl::StrCat("the request is not a ", request.GetTypeName())));
+  return {};
+}
+
+base::Handle Service::GetStatus(const v1::GetStatusRequest& /*request*/, GrpcCall& call) {
+  Reply(call, absl::Cord(CurrentStatus().SerializeAsString()));
+  return {};
+}
+
+base::Handle Service::WatchStatus(const v1::WatchStatusRequest& /*request*/, GrpcCall& call) {
+  return Watch(call, [this] { return CurrentStatus().SerializeAsString(); });
+}
+
+base::Handle Service::Report(const v1::ReportRequest& request, GrpcCall& call) {
+  return reporters_.Report(request, [&call](const absl::Status& status) {
+    if (!status.ok()) return call.Finish(status);
+    Reply(call, absl::Cord(v1::ReportResponse().SerializeAsString()));
+  });
+}
+
+base::Handle Service::ListPods(const v1::ListPodsRequest& /*request*/, GrpcCall& call) {
+  return node_.pods.List([&call](const absl::StatusOr<PodList>& list) {
+    if (!list.ok()) return call.Finish(list.status());
+    Reply(call, SerializePodList(*list));
+  });
+}
+
+base::Handle Service::WatchServingCertificate(const v1::WatchServingCertificateRequest& /*request*/,
+                                              GrpcCall& call) {
+  return Watch(call, [this] { return CurrentStatus().serving_certificate().SerializeAsString(); });
+}
+
+base::Handle Service::Rotate(const v1::RotateRequest& request, GrpcCall& call) {
+  const bool client = request.kind() == v1::RotateRequest::CLIENT;
+  if (!client && request.kind() != v1::RotateRequest::SERVING) {
+    call.Finish(absl::InvalidArgumentError("kind must be CLIENT or SERVING"));
+    return {};
+  }
+  auto work = std::make_unique<std::vector<base::Handle>>();
+  if (!work->emplace_back(AdmitLongCall(call))) return {};
+  if (request.timeout_milliseconds() > 0) {
+    const absl::Duration timeout = absl::Milliseconds(request.timeout_milliseconds());
+    work->push_back(node_.loop.After(
+        timeout, [this, &call, timeout] { call.Finish(TimedOut(node_.env.waits, timeout)); }));
+  }
+  work->push_back(RotateCertificate(client ? &node_.client_keeper : node_.serving_keeper,
+                                    [&call](const absl::StatusOr<CertificateInfo>& info) {
+                                      if (!info.ok()) return call.Finish(info.status());
+                                      Reply(call, absl::Cord(ToMessage(*info).SerializeAsString()));
+                                    }));
+  return base::Handle::Own(std::move(work));
+}
+
+v1::Status Service::CurrentStatus() const {
+  v1::Status status = ToMessage(node_.status());
+  status.set_lease_duration_seconds(absl::ToInt64Seconds(node_.lease_duration));
+  return status;
+}
+
+base::Handle Service::Watch(GrpcCall& call, std::function<std::string()> view) {
+  struct Watching {
+    base::Handle place;
+    base::Waker waker;  // Merges a burst of changes into one look.
+    base::Handle subscription;
+  };
+  base::Handle place = AdmitLongCall(call);
+  if (!place) return {};
+  const auto look = [&call, view = std::move(view), sent = std::make_shared<std::string>()] {
+    std::string latest = view();
+    if (latest == *sent) return;
+    *sent = std::move(latest);
+    call.Send(absl::Cord(*sent));
+  };
+  std::unique_ptr<Watching> watching(new Watching{std::move(place), {node_.loop, look}});
+  watching->subscription = node_.subscribe([&waker = watching->waker] { waker.Soon(); });
+  look();
+  return base::Handle::Own(std::move(watching));
+}
+
+base::Handle Service::AdmitLongCall(GrpcCall& call) {
+  if (long_calls_ == kMaxLongCalls) {
+    call.Finish(absl::ResourceExhaustedError(
+        absl::StrCat(kMaxLongCalls, " watches and rotations are open already")));
+    return {};
+  }
+  ++long_calls_;
+  return base::Handle([this] { --long_calls_; });
 }
 
 }  // namespace mooring::kubelet::control

@@ -1,28 +1,50 @@
 #pragma once
 
-#include <memory>
+#include <functional>
+#include <string>
 
-#include "base/env/env.h"
-#include "base/util/descriptor.h"
+#include "base/event/handle.h"
 #include "kubelet/control/controlled_node.h"
+#include "kubelet/control/grpc_session.h"
+#include "kubelet/control/messages.h"
 #include "kubelet/control/reporters.h"
 
 namespace mooring::kubelet::control {
 
-// The gRPC server behind the control API. Destroying it ends every call, off the loop.
+// The methods of proto/control.proto. It must outlive its calls. Used on the loop.
 class Service {
  public:
-  // `reporters` is reached only through the gateway.
-  struct Wiring {
-    const ControlledNode& node;
-    Reporters& reporters;
-    std::string directory;
-  };
+  // The most calls that may be open without a time limit. It is below the limit on connections, so
+  // that there is always room for `mooring status`.
+  static constexpr int kMaxLongCalls = 200;
 
-  static std::unique_ptr<Service> Start(Wiring wiring);
-  virtual ~Service() = default;
+  Service(const ControlledNode& node, Reporters& reporters) : node_(node), reporters_(reporters) {}
 
-  virtual void Adopt(base::Descriptor connection) = 0;
+  // A GrpcHandler.
+  base::Handle Begin(const std::string& method, const std::string& request, GrpcCall& call);
+
+ private:
+  template <typename Request>
+  base::Handle Parse(const std::string& bytes, GrpcCall& call,
+                     base::Handle (Service::*method)(const Request&, GrpcCall&));
+
+  base::Handle GetStatus(const v1::GetStatusRequest& request, GrpcCall& call);
+  base::Handle WatchStatus(const v1::WatchStatusRequest& request, GrpcCall& call);
+  base::Handle Report(const v1::ReportRequest& request, GrpcCall& call);
+  base::Handle ListPods(const v1::ListPodsRequest& request, GrpcCall& call);
+  base::Handle WatchServingCertificate(const v1::WatchServingCertificateRequest& request,
+                                       GrpcCall& call);
+  base::Handle Rotate(const v1::RotateRequest& request, GrpcCall& call);
+
+  v1::Status CurrentStatus() const;
+  // Sends the serialised message that `view` returns whenever it changes, unless it is still empty.
+  base::Handle Watch(GrpcCall& call, std::function<std::string()> view);
+  // Takes one of the kMaxLongCalls places. If none is free, ends the call and returns no handle.
+  base::Handle AdmitLongCall(GrpcCall& call);
+
+  const ControlledNode& node_;
+  Reporters& reporters_;
+  int long_calls_ = 0;
 };
 
 }  // namespace mooring::kubelet::control

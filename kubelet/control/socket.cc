@@ -3,10 +3,15 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/un.h>
 
 #include <cerrno>
+#include <fstream>
+#include <utility>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/fs/directory_lock.h"
 #include "base/fs/files.h"
@@ -17,8 +22,8 @@ namespace {
 
 constexpr char kSocketName[] = "control.sock";
 
-// Binds or connects. A socket's path may have only 107 bytes, so it goes through the directory's
-// descriptor, however deep that is.
+// Binds or connects. A socket's path may have only 107 bytes, so the path goes through the
+// directory's descriptor.
 base::Descriptor OpenSocket(const base::Descriptor& directory,
                             int (*operation)(int, const sockaddr*, socklen_t)) {
   sockaddr_un address{.sun_family = AF_UNIX};
@@ -30,36 +35,73 @@ base::Descriptor OpenSocket(const base::Descriptor& directory,
   return {};
 }
 
+FileId IdOf(const struct stat& info) { return {info.st_dev, info.st_ino}; }
+
+std::optional<FileId> IdAt(const std::string& path) {
+  struct stat info{};
+  if (stat(path.c_str(), &info) != 0) return std::nullopt;
+  return IdOf(info);
+}
+
+bool IsAt(const base::Descriptor& file, const std::string& path) {
+  struct stat info{};
+  return fstat(file.get(), &info) == 0 && IdOf(info) == IdAt(path);
+}
+
 }  // namespace
 
 std::string Directory(const std::string& root_dir) { return base::JoinPath(root_dir, "mooring"); }
 
-absl::StatusOr<Listener> Listen(const std::string& root_dir) {
+std::string SocketPath(const std::string& root_dir) {
+  return base::JoinPath(Directory(root_dir), kSocketName);
+}
+
+absl::StatusOr<Listener> Listen(const std::string& root_dir, Claim previous) {
   const std::string directory = Directory(root_dir);
-  const std::string path = base::JoinPath(directory, kSocketName);
-  Listener listener;
-  MOORING_TRY(base::RealFiles()->MakeDirectories(root_dir, 0755));
-  MOORING_ASSIGN(listener.directory_lock, base::LockDirectory(directory, 0700));
-  MOORING_TRY(base::RealFiles()->Remove(path));
-  if (fchmod(listener.directory_lock.get(), 0700) == 0) {
-    listener.socket = OpenSocket(listener.directory_lock, bind);
-    if (listener.socket && listen(listener.socket.get(), SOMAXCONN) == 0) return listener;
+  const std::string path = SocketPath(root_dir);
+  std::shared_ptr<const base::Descriptor> lock = previous.directory_lock;
+  if (!lock || !IsAt(*lock, directory)) {
+    MOORING_TRY(base::RealFiles()->MakeDirectories(root_dir, 0755));
+    MOORING_ASSIGN(base::Descriptor locked, base::LockDirectory(directory, 0700));
+    lock = std::make_shared<const base::Descriptor>(std::move(locked));
+  } else if (previous.socket_file && previous.socket_file == IdAt(path)) {
+    return Listener{.claim = std::move(previous)};
   }
-  return absl::ErrnoToStatus(errno, absl::StrCat("cannot listen on ", path));
+  MOORING_TRY(base::RealFiles()->Remove(path));
+  if (fchmod(lock->get(), 0700) == 0) {
+    base::Descriptor socket = OpenSocket(*lock, bind);
+    if (socket && listen(socket.get(), SOMAXCONN) == 0) {
+      return Listener{{std::move(lock), IdAt(path)}, std::move(socket)};
+    }
+    return absl::ErrnoToStatus(errno, absl::StrCat("cannot listen on ", path));
+  }
+  return absl::ErrnoToStatus(errno, absl::StrCat("cannot set the mode of ", directory));
 }
 
 absl::StatusOr<base::Descriptor> Connect(const std::string& root_dir) {
-  const std::string directory = Directory(root_dir);
-  const base::Descriptor handle(open(directory.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  if (handle) {
-    if (base::Descriptor connection = OpenSocket(handle, connect)) return connection;
+  const base::Descriptor directory(
+      open(Directory(root_dir).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (directory) {
+    if (base::Descriptor connection = OpenSocket(directory, connect)) return connection;
   }
   const int error = errno;
-  const std::string path = base::JoinPath(directory, kSocketName);
-  if (error == ENOENT || error == ECONNREFUSED) {
-    return absl::UnavailableError(absl::StrCat("no agent is listening on ", path));
+  if (error == ENOENT || error == ENOTDIR || error == ECONNREFUSED) {
+    return absl::NotFoundError(absl::StrCat("no agent is listening on ", SocketPath(root_dir)));
   }
-  return absl::ErrnoToStatus(error, absl::StrCat("cannot connect to ", path));
+  return absl::ErrnoToStatus(error, absl::StrCat("cannot connect to ", SocketPath(root_dir)));
+}
+
+bool IsLocked(const std::string& directory) {
+  const std::optional<FileId> id = IdAt(directory);
+  if (!id) return false;
+  // A line reads "1: FLOCK  ADVISORY  WRITE 2871 fe:00:10953 0 EOF".
+  const std::string file =
+      absl::StrFormat(" %02x:%02x:%d ", major(id->device), minor(id->device), id->inode);
+  std::ifstream locks("/proc/locks");
+  for (std::string line; std::getline(locks, line);) {
+    if (absl::StrContains(line, " FLOCK ") && absl::StrContains(line, file)) return true;
+  }
+  return false;
 }
 
 }  // namespace mooring::kubelet::control

@@ -15,7 +15,8 @@ using Outcome = base::Watched<std::optional<absl::Status>>;
 
 absl::Status NotRunning() { return absl::CancelledError("the agent is not running"); }
 
-// A timeout is of little use to the caller unless it says what the node is waiting for.
+}  // namespace
+
 absl::Status TimedOut(const base::Waits& waits, absl::Duration timeout) {
   std::string message = absl::StrCat("not done after ", absl::FormatDuration(timeout));
   for (const Wait& wait : waits.List()) {
@@ -24,8 +25,6 @@ absl::Status TimedOut(const base::Waits& waits, absl::Duration timeout) {
   }
   return absl::DeadlineExceededError(message);
 }
-
-}  // namespace
 
 void Gateway::Open(const base::Waits& waits) {
   loop_.AssertOnLoop();

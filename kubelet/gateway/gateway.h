@@ -14,6 +14,9 @@
 
 namespace mooring::kubelet {
 
+// The error of a call that has timed out. It says what the node is waiting for.
+absl::Status TimedOut(const base::Waits& waits, absl::Duration timeout);
+
 // Lets other threads run functions on the loop, and so use the objects that live there. The owner
 // of those objects opens the gateway once they exist, and closes it before it destroys them. While
 // the gateway is closed, calls fail with Cancelled and their functions do not run.
