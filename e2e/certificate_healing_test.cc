@@ -3,19 +3,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <fcntl.h>
 #include <algorithm>
 #include <functional>
 #include <string>
 #include <vector>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "base/event/handle.h"
 #include "base/fs/files.h"
 #include "base/pki/keys.h"
 #include "base/pki/testing/seeded_keys.h"
+#include "base/util/descriptor.h"
+#include "base/util/text.h"
 #include "e2e/harness/harness.h"
 #include "e2e/harness/node.h"
 #include "e2e/harness/relay.h"
@@ -212,6 +217,75 @@ STORY(FullDisk, ItRenewsFromMemoryAndStoresLater) {
   EXPECT_EQ(Leaf(node.serving_file()).der, node.ServedCertificate().der);
 }
 
+STORY(LostFiles, AnEmptiedDirectoryAndADeletedKubeconfigArePutBack) {
+  for (const bool self_signed : {false, true}) {
+    Node node(self_signed ? "swept-self-signed" : "swept");
+    node.config["serverTLSBootstrap"] = self_signed ? "false" : "true";
+    const std::string serving =
+        self_signed ? node.cert_dir() + "/kubelet.crt" : node.serving_file();
+    const auto all_stored = [&] {
+      const base::Certificate served = node.ServedCertificate();
+      return !served.names.ip_addresses.empty() && Leaf(serving).der == served.der &&
+             Exists(node.client_file()) && Exists(node.kubeconfig()) &&
+             Exists(node.cert_dir() + "/mooring-client-cas") && CountFiles(node, "pending") == 0;
+    };
+    node.Start();
+    node.AwaitReady();
+    node.Await("the files", all_stored);
+    const std::string served = node.ServedCertificate().der;
+    unlink(node.bootstrap_kubeconfig().c_str());
+    unlink(node.kubeconfig().c_str());
+    for (const std::string& name : ListDirectory(node.cert_dir()))
+      unlink((node.cert_dir() + "/" + name).c_str());
+    node.Await("the files again", all_stored);
+
+    node.Kill();
+    node.Rejoin();
+    EXPECT_EQ(node.ServedCertificate().der, served);
+    EXPECT_EQ(node.ClientCsrs().size(), 1U);
+  }
+}
+
+STORY(HungFile, ABootstrapKubeconfigThatIsAPipeHoldsUpNothingElse) {
+  Node node("piped");
+  node.Join();
+  node.Await("the kubeconfig", [&] { return Exists(node.kubeconfig()); });
+  node.Stop();
+  unlink(node.bootstrap_kubeconfig().c_str());
+  ASSERT_EQ(mkfifo(node.bootstrap_kubeconfig().c_str(), 0600), 0);
+  node.Rejoin();
+  node.AwaitNoWaits();
+
+  // With a writer that says nothing, reading the pipe never ends.
+  const base::Descriptor writer(open(node.bootstrap_kubeconfig().c_str(), O_RDWR | O_CLOEXEC));
+  node.AwaitWait("OperationOverdue");
+  EXPECT_TRUE(Contains(node.Healthz().body, "reading " + node.bootstrap_kubeconfig()));
+  Rotate(node, "client");
+  EXPECT_EQ(node.Stop(), 0);
+}
+
+STORY(FastClock, CertificatesThatLookExpiredAreServedAndKeptAcrossARestart) {
+  Node node("hasty");
+  node.AutoApproveClient(false);
+  node.AutoApproveServing(false);
+  const Strings program = {DataPath("e2e/mooring_two_hours_fast")};
+  node.Start(program);
+  for (const char* signer : {kClientSigner, kServingSigner}) {
+    Sign(AwaitPendingCsr(node.name(), signer),
+         [](base::CertificateSpec& spec) { spec.not_after = absl::Now() + absl::Hours(1); });
+  }
+  node.AwaitServing();
+  node.AwaitNoWaits();
+  EXPECT_GT(node.Lease()["spec"]["renewTime"].str(), base::Rfc3339(absl::Now() + absl::Hours(1)));
+
+  unlink(node.bootstrap_kubeconfig().c_str());
+  node.Stop();
+  node.Start(program);
+  node.AwaitServing();
+  node.AwaitNoWaits();
+  EXPECT_EQ(node.ClientCsrs().size() + node.ServingCsrs().size(), 2U);
+}
+
 STORY(ExpiredClient, WithoutATokenItSaysSoAndPicksOneUp) {
   Node node("lapsed");
   Plant(node, Issue(node.user(), -absl::Hours(2), -absl::Hours(1)));
@@ -220,6 +294,10 @@ STORY(ExpiredClient, WithoutATokenItSaysSoAndPicksOneUp) {
   node.Start();
   node.AwaitWait("ClientCertificateExpired");
   EXPECT_TRUE(Contains(node.Healthz().body, node.bootstrap_kubeconfig()));
+  EXPECT_TRUE(Consistently(
+      [&] { return Strings(absl::StrSplit(node.Healthz().body, "[!]waiting")).size() == 2; },
+      kQuiet))
+      << "the waits that follow from it are shown too: " << node.Healthz().body;
   WriteFile(node.bootstrap_kubeconfig(), bootstrap);
   node.AwaitServing();
 }
@@ -389,6 +467,67 @@ STORY(ServingCondition, ItNamesTheReasonAndHoldsReadyOnlyOnRequest) {
   node.Await("NotReady at the expiry", [&] {
     return absl::StrContains(node.Condition("Ready")["message"].str(), "has expired");
   });
+}
+
+// This follows the order of Kubernetes' "Manual Rotation of CA Certificates". It changes the whole
+// cluster, so it comes last and is no story.
+TEST(CaRotation, BothCertificatesMoveToTheNewCaAndAForeignSignerCausesNoLoop) {
+  Node running("running");
+  Node stopped("stopped");
+  Node foreign("foreign");
+  const cluster::Authority own_ca = Must(cluster::Authority::Create("the serving signer's own"));
+  int foreign_issued = 0;
+  const auto sign_for_foreign = [&] {
+    for (const Csr& csr : foreign.ServingCsrs()) {
+      if (!csr.pending()) continue;
+      Answer(csr, Must(own_ca.Sign({.names = csr.request.names,
+                                    .public_key = csr.request.public_key,
+                                    .not_before = absl::Now() - absl::Minutes(5),
+                                    .not_after = absl::Now() + absl::Hours(24),
+                                    .server_auth = true})));
+      ++foreign_issued;
+    }
+    return foreign_issued;
+  };
+  const auto await_foreign_certificate = [&](int number) {
+    const std::string before = foreign.ServedCertificate().der;
+    foreign.Await("its CSR", [&] { return sign_for_foreign() == number; });
+    foreign.Await("its record of the new certificate", [&] {
+      const std::string der = foreign.ServedCertificate().der;
+      const std::string record = foreign.cert_dir() + "/mooring-server-cas";
+      return der != before && Exists(record) &&
+             absl::StrContains(ReadFile(record), absl::BytesToHexString(base::Sha256(der)));
+    });
+  };
+  foreign.AutoApproveServing(false);
+  foreign.Start();
+  running.Join();
+  stopped.Join();
+  await_foreign_certificate(1);
+  stopped.Await("its record", [&] { return Exists(stopped.cert_dir() + "/mooring-server-cas"); });
+  stopped.Stop();
+  unlink(running.bootstrap_kubeconfig().c_str());
+
+  const cluster::Authority next = Must(cluster::Authority::Create("next"));
+  Must(TheCluster().ReplaceAuthority(next,
+                                     next.certificate() + TheCluster().authority().certificate()));
+  running.Await("both new certificates", [&] {
+    return Leaf(running.client_file()).issuer_common_name == "next" &&
+           Leaf(running.serving_file()).issuer_common_name == "next";
+  });
+  await_foreign_certificate(2);
+
+  Must(TheCluster().ReplaceAuthority(next, next.certificate()));
+  stopped.Start();
+  for (Node* node : {&running, &stopped}) {
+    node->AwaitServing();
+    EXPECT_EQ(node->ServedCertificate().issuer_common_name, "next");
+    EXPECT_EQ(node->ServingCsrs().size(), 2U);
+  }
+  await_foreign_certificate(3);
+  foreign.Stop();
+  foreign.Rejoin();
+  EXPECT_TRUE(Consistently([&] { return sign_for_foreign() == 3; }, kQuiet));
 }
 
 }  // namespace

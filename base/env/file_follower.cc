@@ -1,5 +1,6 @@
 #include "base/env/file_follower.h"
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <optional>
@@ -17,6 +18,7 @@ namespace {
 using Contents = std::vector<absl::StatusOr<std::string>>;
 
 constexpr int kMaxLinks = 40;
+constexpr absl::Duration kRetry = absl::Seconds(5);
 
 // Adds the directory of every link on the way to `path`, and returns where they lead.
 std::string Resolve(Files& files, const std::string& path, int& links_left,
@@ -69,6 +71,12 @@ class Follower {
     reading_.Reset();
     // A directory that was not watched during the read may have changed unseen.
     if (Watch(reading.directories) || outdated_) Read();
+    // A disk that stops failing announces no change.
+    const auto failed = [](const auto& content) {
+      return !content.ok() && !absl::IsNotFound(content.status());
+    };
+    if (std::ranges::any_of(reading.contents, failed))
+      retry_ = env_.loop.After(kRetry, [this] { Read(); });
     if (last_ == reading.contents) return;
     last_ = reading.contents;
     const auto changed = changed_;  // The callback may destroy this object.
@@ -92,6 +100,7 @@ class Follower {
   std::optional<Contents> last_;
   bool outdated_ = false;
   Handle reading_;
+  Handle retry_;
   std::map<std::string, Handle> watches_;
 };
 

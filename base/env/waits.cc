@@ -25,12 +25,20 @@ void Waits::Set(absl::string_view part, Wait wait, std::optional<Dependencies> d
   Entry& entry = entries_[std::string(part)];
   const bool same_reason = entry.wait.reason == wait.reason;
   const bool same_advice = same_reason && entry.wait.remedy == wait.remedy;
-  if (same_advice && entry.wait.message == wait.message && entry.dependencies == wanted) return;
-  if (same_advice)
-    log_.Verbose(2, "Still waiting", {{"reason", wait.reason}, {"message", wait.message}}, where);
+  const bool changed =
+      !same_advice || entry.wait.message != wait.message || entry.dependencies != wanted;
   wait.since = same_reason ? entry.wait.since : loop_.Now();
   entry = {std::move(wait), wanted, entry.logged && same_advice};
-  Announce(where);
+  // A hidden wait is logged only if it is set again after its cause has ended.
+  if ((changed || !entry.logged) && !FollowsFromAnother(entry)) {
+    log_.Verbose(entry.logged ? 2 : 0, "Waiting",
+                 {{"reason", entry.wait.reason},
+                  {"message", entry.wait.message},
+                  {"remedy", entry.wait.remedy}},
+                 where);
+    entry.logged = true;
+  }
+  if (changed) changed_.Emit();
 }
 
 void Waits::Clear(absl::string_view part, Where where) {
@@ -41,17 +49,6 @@ void Waits::Clear(absl::string_view part, Where where) {
               {{"was", entry.wait.reason}, {"after", loop_.Now() - entry.wait.since}}, where);
   }
   entries_.erase(it);
-  Announce(where);
-}
-
-void Waits::Announce(Where where) {
-  for (auto& [part, entry] : entries_) {
-    if (entry.logged || FollowsFromAnother(entry)) continue;
-    entry.logged = true;
-    const Wait& wait = entry.wait;
-    log_.Info("Waiting",
-              {{"reason", wait.reason}, {"message", wait.message}, {"remedy", wait.remedy}}, where);
-  }
   changed_.Emit();
 }
 

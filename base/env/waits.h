@@ -50,7 +50,6 @@ class Waits {
   };
 
   bool FollowsFromAnother(const Entry& entry) const;
-  void Announce(Where where);
 
   const Loop& loop_;
   Logger log_;

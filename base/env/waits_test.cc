@@ -58,6 +58,7 @@ TEST_F(WaitsTest, AHiddenWaitIsLoggedOnlyIfItOutlastsItsCause) {
   Set("LeaseNotRenewed");
   EXPECT_THAT(log_, testing::Not(testing::HasSubstr("LeaseNotRenewed")));
   env_.waits.Clear("ApiServerUnreachable");
+  Set("LeaseNotRenewed");
   EXPECT_THAT(log_, testing::HasSubstr("LeaseNotRenewed"));
 }
 

@@ -35,6 +35,15 @@ CaRecord Parse(absl::string_view text) {
   return record.ca_keys.empty() ? CaRecord() : record;
 }
 
+bool SignedByAny(const base::KeyPair& pair, const std::vector<base::Certificate>& cas) {
+  for (const base::Certificate& certificate : pair.chain) {
+    for (const base::Certificate& ca : cas) {
+      if (base::IsSignedBy(certificate, ca)) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 CaRecord MakeCaRecord(const base::KeyPair& pair, const std::vector<base::Certificate>& cas) {
@@ -47,13 +56,14 @@ bool OvertakenByCaRotation(const CaRecord& record, const base::KeyPair& pair,
                            const std::vector<base::Certificate>& cas) {
   const std::set<std::string> keys = MakeCaRecord(pair, cas).ca_keys;
   if (keys == record.ca_keys) return false;
-  if (!std::ranges::includes(record.ca_keys, keys)) return true;
-  for (const base::Certificate& certificate : pair.chain) {
-    for (const base::Certificate& ca : cas) {
-      if (base::IsSignedBy(certificate, ca)) return false;
-    }
-  }
-  return true;
+  return !std::ranges::includes(record.ca_keys, keys) || !SignedByAny(pair, cas);
+}
+
+bool PredatesCas(const base::KeyPair& pair, const std::vector<base::Certificate>& cas) {
+  const auto is_younger = [&](const base::Certificate& ca) {
+    return ca.not_before > pair.leaf().not_before;
+  };
+  return std::ranges::any_of(cas, is_younger) && !SignedByAny(pair, cas);
 }
 
 CaTracker::CaTracker(base::Env& env, const CertificateSlot& slot, kube::Client& client,
@@ -88,6 +98,10 @@ void CaTracker::Reconcile() {
       base::ParseCertificates(client_.ca_pem());
   if (!cas.ok()) return;
   if (CaRecord current = MakeCaRecord(*pair, *cas); current.certificate != record_->certificate) {
+    if (current.ca_keys != predated_keys_ && PredatesCas(*pair, *cas)) {
+      // The record then lists no CA, so that all of them count as new.
+      predated_keys_ = std::exchange(current.ca_keys, {});
+    }
     record_ = std::move(current);
     saved_ = false;
   }

@@ -32,6 +32,10 @@ CaRecord MakeCaRecord(const base::KeyPair& pair, const std::vector<base::Certifi
 bool OvertakenByCaRotation(const CaRecord& record, const base::KeyPair& pair,
                            const std::vector<base::Certificate>& cas);
 
+// Whether none of the CAs signed `pair` and one of them is younger than it. For a pair that has no
+// record, this is the sign that the CA was replaced after the pair was issued.
+bool PredatesCas(const base::KeyPair& pair, const std::vector<base::Certificate>& cas);
+
 // Notices when the certificate in a slot should be renewed because the cluster's CA is being
 // rotated. It keeps its record in a file, so that it also notices a change that was made while the
 // agent was stopped. Used on the loop.
@@ -57,6 +61,8 @@ class CaTracker {
 
   std::optional<CaRecord> record_;  // Unset until the file has been read.
   bool saved_ = true;
+  // The CAs that a pair last predated. That counts once, since a CA's dates may be in the future.
+  std::set<std::string> predated_keys_;
   std::shared_ptr<const base::KeyPair> overtaken_;  // The pair that should be renewed, or null.
   base::Waker waker_;
   base::Handle slot_changed_;

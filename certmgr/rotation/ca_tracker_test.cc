@@ -35,5 +35,18 @@ TEST(OvertakenByCaRotation, HoldsOnlyAfterAChangeThatMatters) {
   }
 }
 
+TEST(PredatesCas, TellsAReplacedCaFromASignerWithItsOwn) {
+  const auto ca = [](const std::string& key, int hour) {
+    return sim::TestPair{.key = key, .not_before = absl::UnixEpoch() + absl::Hours(hour)}.Make();
+  };
+  const auto signer = ca("signer", 0);
+  const auto pair =
+      sim::TestPair{.not_before = absl::UnixEpoch() + absl::Hours(5), .issuer = signer.get()}
+          .Make();
+  EXPECT_TRUE(PredatesCas(*pair, {ca("new", 9)->leaf()}));
+  EXPECT_FALSE(PredatesCas(*pair, {ca("cluster", 1)->leaf()}));
+  EXPECT_FALSE(PredatesCas(*pair, {ca("signer", 9)->leaf()}));
+}
+
 }  // namespace
 }  // namespace mooring::certmgr
