@@ -1,9 +1,11 @@
-// Joining, restarting and rotating, with nothing going wrong.
+// A node joins, restarts and rotates its certificates. The BUILD file also runs these tests against
+// older control planes.
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <map>
 #include <string>
@@ -28,11 +30,17 @@ namespace {
 using Strings = std::vector<std::string>;
 
 constexpr char kUninitialized[] = "node.cloudprovider.kubernetes.io/uninitialized";
-// Long enough for a second write or a stray CSR to show.
+// A second status write or an extra CSR would appear within this time.
 constexpr absl::Duration kQuiet = absl::Seconds(4);
 
 int64_t ReportedPort(const Node& node) {
   return node.Object()["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"].integer();
+}
+
+STORY(ControlPlane, IsTheReleaseThatWasAskedFor) {
+  const char* release = std::getenv("MOORING_KUBERNETES");
+  EXPECT_TRUE(Contains(Get("/version")["gitVersion"].str(),
+                       absl::StrCat("v", release != nullptr ? release : "1.34", ".")));
 }
 
 STORY(Join, AFreshNodeBecomesReadyWithBothCertificates) {
@@ -103,7 +111,7 @@ STORY(Join, ARestartWithUnchangedStatusWritesItOnceAndFilesNoCsr) {
 }
 
 STORY(Join, ARestartWithoutAServingCertificateFilesOneCsr) {
-  Node node("bereft");
+  Node node("lost-certificate");
   node.Join();
   node.Stop();
   for (const std::string& name : ListDirectory(node.cert_dir())) {
@@ -115,7 +123,7 @@ STORY(Join, ARestartWithoutAServingCertificateFilesOneCsr) {
   EXPECT_EQ(node.ClientCsrs().size(), 1U);
 }
 
-STORY(Join, ANodeMadeAheadWithPortZeroIsAdoptedAndKeepsWhatOthersOwn) {
+STORY(Join, APreCreatedNodeWithPortZeroIsAdoptedAndKeepsWhatOthersOwn) {
   Node node("adopted");
   const Json made = Create(
       kNodes,
@@ -147,7 +155,7 @@ STORY(Join, ARestartOnAnotherPortReportsThePortThatIsBound) {
   node.AwaitServing();
 }
 
-// Plays the cloud controller: the taint goes first, and the addresses come just after.
+// Acts as the cloud controller, which removes the taint and then sets the addresses.
 void ExpectOneCsrForTheCloudsAddresses(Node& node) {
   node.flags["cloud-provider"] = "external";
   node.Start();
@@ -178,8 +186,8 @@ STORY(Cloud, TheOrdinarySequenceGivesOneCsrWithoutNodeIp) {
   ExpectOneCsrForTheCloudsAddresses(node);
 }
 
-STORY(Cloud, WithoutTheWaitItAsksUnderTheTaint) {
-  Node node("impatient");
+STORY(Cloud, WithoutTheWaitItFilesACsrDespiteTheTaint) {
+  Node node("not-waiting");
   node.flags["cloud-provider"] = "external";
   node.flags["wait-for-cloud-provider"] = "false";
   node.Join();
@@ -231,7 +239,7 @@ STORY(Join, BothCertificatesRotateWhileItRunsWithNoFailedHeartbeat) {
   });
   node.AwaitHeartbeat();
   EXPECT_EQ(Audit({.user = node.bootstrap_user(), .verb = "create"}).size(), 1U)
-      << "renewals go out as the node";
+      << "renewals use the node's own certificate";
   for (const AuditEvent& write : Audit({.user = node.user(), .resource = "leases"}))
     EXPECT_LT(write.code, 300);
   node.Await("only the current and previous pairs",
@@ -251,6 +259,9 @@ STORY(Join, AnApiServerThatComesTwentySecondsLateIsWaitedFor) {
 }
 
 STORY(Join, ReadyIsHeldUntilTheCsiNodeCanBeMade) {
+  if (std::stoi(Get("/version")["minor"].str()) < 30) {
+    GTEST_SKIP() << "this test needs ValidatingAdmissionPolicy, which came with Kubernetes 1.30";
+  }
   Node node("held");
   const std::string admission = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic";
   Create(
@@ -275,10 +286,10 @@ STORY(Join, ReadyIsHeldUntilTheCsiNodeCanBeMade) {
 }
 
 STORY(Start, BadInputGetsOneErrorThatNamesItAndChangesNothing) {
-  const auto expect_refusal = [](const std::function<void(Node&)>& spoil,
+  const auto expect_refusal = [](const std::function<void(Node&)>& misconfigure,
                                  const std::string& named) {
     Node node("refused");
-    spoil(node);
+    misconfigure(node);
     Strings args = node.Args();
     const Outcome outcome = Mooring(std::move(args));
     EXPECT_NE(outcome.code, 0);

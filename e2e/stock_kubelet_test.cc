@@ -1,4 +1,5 @@
-// Mooring beside the stock kubelet: on its files, as its client, and as its approver.
+// Mooring and the stock kubelet start on each other's files, and Mooring's commands work against a
+// kubelet. e2e/parity compares the two programs' behaviour.
 #include <string>
 
 #include "absl/strings/match.h"

@@ -217,11 +217,16 @@ absl::StatusOr<std::string> Cluster::SnapshotEtcd() {
 }
 
 absl::Status Cluster::RestoreEtcd(const std::string& snapshot) {
-  state_->processes.clear();
+  StopApiServer();
+  MOORING_TRY(RestoreEtcdAlone(snapshot));
+  return StartApiServer();
+}
+
+absl::Status Cluster::RestoreEtcdAlone(const std::string& snapshot) {
+  state_->processes.erase("etcd");
   MOORING_TRY(RunToSuccess({"rm", "-r", directory() + "/etcd"}));
   MOORING_TRY(RunToSuccess({"cp", "-a", snapshot, directory() + "/etcd"}));
-  MOORING_TRY(StartEtcd());
-  return StartApiServer();
+  return StartEtcd();
 }
 
 absl::Status Cluster::StartControllers() {

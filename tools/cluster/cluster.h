@@ -122,6 +122,8 @@ class Cluster {
   // Restarts etcd on a snapshot, and then the control plane. Resource versions go backwards, as
   // they do after a real restore.
   absl::Status RestoreEtcd(const std::string& snapshot);
+  // Restores etcd but leaves the API server running, as an operator who forgets to restart it does.
+  absl::Status RestoreEtcdAlone(const std::string& snapshot);
 
   // Returns the end of each program's log.
   std::string Logs() const;
