@@ -22,7 +22,7 @@ class Authenticator {
     std::function<void(const Wait&)> failed;
   };
 
-  // `cluster` outlives it.
+  // `cluster` outlives it. The callbacks must not destroy it.
   Authenticator(base::Env& env, const Cluster& cluster, Credential credential, Callbacks callbacks);
   Authenticator(const Authenticator&) = delete;
   Authenticator& operator=(const Authenticator&) = delete;
@@ -30,10 +30,12 @@ class Authenticator {
   const Credential& credential() const { return credential_; }
   const Secrets& secrets() const { return secrets_; }
 
-  // Whether secrets() may be used. If not, one of the callbacks follows.
-  bool Prepare();
-  // The server answered 401 to this token.
-  void Rejected(const std::string& token);
+  // Whether secrets() may be used now.
+  bool ready() const { return !stale_ && env_.loop.Now() < secrets_.expiry; }
+  // Reads the token file or runs the plugin, after any back-off. One of the callbacks follows.
+  void Refresh();
+  // Records that the server answered 401 to this token, so that it is fetched again.
+  void MarkRejected(const std::string& token);
 
  private:
   void Fetch();

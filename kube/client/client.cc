@@ -1,9 +1,14 @@
 #include "kube/client/client.h"
 
+#include <optional>
+#include <set>
+
+#include "absl/strings/match.h"
 #include "base/env/file_follower.h"
 #include "base/event/signal.h"
 #include "base/event/waker.h"
 #include "base/pki/x509.h"
+#include "base/util/text.h"
 #include "kube/client/channel.h"
 #include "kube/client/dialer.h"
 #include "kube/client/exchange.h"
@@ -12,13 +17,34 @@
 namespace mooring::kube {
 namespace {
 
-// Two parts that each succeed and then fail would otherwise keep waking one another. No part
-// backs off for longer than this anyway.
+// Limits how often successes wake the components that are backing off. Otherwise two components
+// that each succeed and then fail would keep waking one another.
 constexpr absl::Duration kRecoveryInterval = absl::Seconds(5);
+// A client that has had no request for this long is not waiting for anything.
+constexpr absl::Duration kIdleTime = absl::Seconds(30);
+// Bounds the log, and the memory, that a server can fill with Warning headers.
+constexpr size_t kMaxWarnings = 128;
+constexpr size_t kMaxWarningSize = 1024;
+
+// Whether an API server gives this status only to a request that it has authenticated. A gateway
+// gives 3xx for a login page and 400 for a client certificate that it rejects.
+bool ProvesCredential(int status) { return status / 100 == 2 || status == 403 || status == 404; }
+
+// The text of a Warning header such as `299 - "text"`. Kubernetes uses no other code.
+std::optional<std::string> WarningText(absl::string_view value) {
+  const size_t quote = value.find('"');
+  if (!absl::StartsWith(value, "299 ") || quote == absl::string_view::npos) return std::nullopt;
+  std::string text;
+  for (size_t i = quote + 1; i < value.size() && value[i] != '"'; ++i) {
+    if (value[i] == '\\' && i + 1 < value.size()) ++i;
+    text += value[i];
+  }
+  return base::Truncated(text, kMaxWarningSize);
+}
 
 bool SameCredential(const Credential& a, const Credential& b) {
   return SamePair(a.pair.get(), b.pair.get()) && a.token == b.token &&
-         a.token_file == b.token_file && a.exec == b.exec;
+         a.token_file == b.token_file && a.exec == b.exec && a.headers == b.headers;
 }
 
 class ClientImpl final : public Client {
@@ -28,12 +54,14 @@ class ClientImpl final : public Client {
         transport_(transport),
         part_(std::move(part)),
         next_recovery_(env.loop.Mono()),
+        last_request_(env.loop.Mono()),
         recovery_(env.loop, [this] { recovered_.Emit(); }) {}
 
   ~ClientImpl() override {
-    // A callback may own the handle of another exchange, which must not find the map half gone.
+    // A callback may own the handle of another exchange, which must not see the map being
+    // destroyed.
     const Exchanges exchanges = std::exchange(*exchanges_, {});
-    env_.waits.Clear(part_);
+    ClearWaits();
   }
 
   void SetCluster(Cluster cluster) override {
@@ -62,9 +90,9 @@ class ClientImpl final : public Client {
     return Start(std::move(probe), std::move(channel), nullptr,
                  [this, weak, done = std::move(done)](const absl::StatusOr<std::string>& reply) {
                    const int status = reply.ok() ? 200 : HttpStatus(reply.status());
-                   if (status == 0 || status == 401 || status >= 500) return done(reply.status());
+                   if (!ProvesCredential(status)) return done(reply.status());
                    Adopt(weak.lock());
-                   env_.waits.Clear(part_);
+                   ClearWaits();
                    done(absl::OkStatus());
                  });
   }
@@ -94,78 +122,125 @@ class ClientImpl final : public Client {
     return servers_.changed.Subscribe(std::move(callback));
   }
 
+  absl::Duration round_trip() const override { return servers_.round_trip.get(); }
   std::string endpoint() const override { return channel_ ? channel_->url() : ""; }
   const Counts& counts() const override { return counts_; }
 
  private:
-  struct Pending {
-    std::shared_ptr<Channel> candidate;  // Set if the exchange is to prove it.
+  struct InFlight {
+    std::shared_ptr<Channel> candidate;  // The channel to prove, or null for an ordinary request.
     std::unique_ptr<Exchange> exchange;
   };
-  using Exchanges = std::map<uint64_t, Pending>;
+  using Subject = Channel::Subject;
+  using Exchanges = std::map<uint64_t, InFlight>;
 
   std::shared_ptr<Channel> NewChannel(Credential credential) {
     return std::make_shared<Channel>(env_, transport_, servers_, std::move(credential));
   }
 
   void Adopt(std::shared_ptr<Channel> channel) {
-    channel->Observe({.troubled =
-                          [this](const Wait& wait) {
-                            outage_ = true;
-                            env_.waits.Set(part_, wait);
-                          },
-                      .connected =
-                          [this] {
-                            if (std::exchange(outage_, false)) recovery_.Soon();
-                            env_.waits.Clear(part_);
-                          }});
+    channel->Observe(
+        {.failed = [this](Subject subject, const Wait& wait) { OnChannelFailed(subject, wait); },
+         .works = [this](Subject subject) { env_.waits.Clear(PartFor(subject)); },
+         .connected =
+             [this] {
+               if (outage_) recovery_.Soon();
+               outage_ = false;
+             }});
     channel_ = std::move(channel);
     outage_ = false;
     recovery_.Soon();
+    env_.waits.Clear(PartFor(Subject::kCredential));
+  }
+
+  std::string PartFor(Subject subject) const {
+    return subject == Subject::kConnection ? part_ : part_ + " credential";
+  }
+
+  void ClearWaits() {
+    env_.waits.Clear(PartFor(Subject::kConnection));
+    env_.waits.Clear(PartFor(Subject::kCredential));
+  }
+
+  bool idle() const { return exchanges_->empty() && env_.loop.Mono() - last_request_ >= kIdleTime; }
+
+  void OnChannelFailed(Subject subject, const Wait& wait) {
+    outage_ = true;
+    if (!idle_check_) ScheduleIdleCheck();
+    if (!idle()) env_.waits.Set(PartFor(subject), wait);
+  }
+
+  // Without requests nothing would ever end a wait, so an idle client withdraws its waits.
+  void ScheduleIdleCheck() {
+    idle_check_ = env_.loop.After(kRecoveryInterval, [this] {
+      idle_check_.Reset();
+      if (idle()) {
+        channel_->StopDialling();
+        ClearWaits();
+      } else if (env_.waits.Find(PartFor(Subject::kConnection)) != nullptr ||
+                 env_.waits.Find(PartFor(Subject::kCredential)) != nullptr) {
+        ScheduleIdleCheck();
+      }
+    });
   }
 
   base::Handle Start(Request request, std::shared_ptr<Channel> candidate,
                      std::function<void(absl::string_view)> data,
                      std::function<void(absl::StatusOr<std::string>)> done) {
+    last_request_ = env_.loop.Mono();
     const uint64_t id = next_id_++;
     const auto forget = [weak = std::weak_ptr(exchanges_), id] {
       if (const auto exchanges = weak.lock()) exchanges->extract(id);
     };
     Exchange::Callbacks callbacks{
         .channel = [this, id] { return ChannelFor(exchanges_->at(id)); },
-        .tried = [this](const std::string& method, int status,
-                        const Channel* channel) { OnTried(method, status, channel); },
+        .attempted = [this](const Exchange::Outcome& outcome) { OnAttempt(outcome); },
         .data = std::move(data),
         .done =
-            [forget, done = std::move(done)](absl::StatusOr<std::string> reply) {
+            [this, forget, done = std::move(done)](absl::StatusOr<std::string> reply) {
+              last_request_ = env_.loop.Mono();
               done(std::move(reply));
               forget();
             }};
-    (*exchanges_)[id] = {std::move(candidate), std::make_unique<Exchange>(env_, std::move(request),
-                                                                          std::move(callbacks))};
+    (*exchanges_)[id] = {std::move(candidate),
+                         std::make_unique<Exchange>(env_, servers_.round_trip, std::move(request),
+                                                    std::move(callbacks))};
     return base::Handle(forget);
   }
 
-  std::shared_ptr<Channel> ChannelFor(const Pending& pending) const {
+  std::shared_ptr<Channel> ChannelFor(const InFlight& in_flight) const {
     if (servers_.cluster.servers.empty()) return nullptr;
-    return pending.candidate ? pending.candidate : channel_;
+    return in_flight.candidate ? in_flight.candidate : channel_;
   }
 
-  void OnTried(const std::string& method, int status, const Channel* channel) {
-    ++counts_[{method, status}];
-    if (channel == nullptr || channel != channel_.get()) return;
-    if (status == 0 || status == 401 || status == 429 || status >= 500) {
+  void OnAttempt(const Exchange::Outcome& outcome) {
+    const int status = outcome.status;
+    ++counts_[{outcome.request.method, status}];
+    LogWarnings(outcome.headers);
+    if (outcome.request.for_embedder) return;
+    if (outcome.channel == nullptr || outcome.channel != channel_.get()) return;
+    const bool redirected = status / 100 == 3;
+    if (status == 0 || redirected || status == 401 || status == 429 || status >= 500) {
       outage_ = true;
-    } else if (std::exchange(outage_, false)) {
-      const base::MonoTime now = env_.loop.Mono();
-      if (next_recovery_ <= now) {
+    } else if (outage_) {
+      outage_ = false;
+      if (const base::MonoTime now = env_.loop.Mono(); next_recovery_ <= now) {
         next_recovery_ = now + kRecoveryInterval;
         recovery_.Soon();
       }
     }
-    if (status == 0) return;
-    if (status < 500) env_.waits.Clear(part_);
-    answered_.Emit(status);
+    // A redirect does not come from the API server, so it says nothing about the credential.
+    if (status != 0 && !redirected) answered_.Emit(status);
+  }
+
+  void LogWarnings(const HttpFields& headers) {
+    for (const auto& [name, value] : headers) {
+      if (name != "warning" || logged_warnings_.size() == kMaxWarnings) continue;
+      const std::optional<std::string> text = WarningText(value);
+      if (text && logged_warnings_.insert(*text).second) {
+        env_.log.Warning("The API server sent a warning", {{"text", *text}});
+      }
+    }
   }
 
   void OnCaFile(const absl::StatusOr<std::string>& text) {
@@ -193,10 +268,13 @@ class ClientImpl final : public Client {
   Counts counts_;
   bool outage_ = false;  // Something has failed since the last success.
   base::MonoTime next_recovery_;
+  base::MonoTime last_request_;  // When a request last began or ended.
+  std::set<std::string> logged_warnings_;
   base::Signal<> recovered_;
   base::Signal<int> answered_;
   base::Waker recovery_;
   base::Handle ca_follower_;
+  base::Handle idle_check_;
   std::shared_ptr<Channel> channel_;
   uint64_t next_id_ = 0;
   const std::shared_ptr<Exchanges> exchanges_ = std::make_shared<Exchanges>();

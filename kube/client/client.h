@@ -49,8 +49,8 @@ class Client {
   virtual void SetCluster(Cluster cluster) = 0;
   // Switches at once. Calls in flight finish on the old connection; its streams end with OK.
   virtual void SetCredential(Credential credential) = 0;
-  // Sends `probe` with the credential on a connection of its own. A 2xx reply, or a 4xx other than
-  // 401, proves that the server accepts the credential, and the client then switches to that
+  // Sends `probe` with the credential on a connection of its own. A reply of 2xx, 403 or 404
+  // proves that the server accepts the credential, and the client then switches to that
   // connection as SetCredential would. After any other outcome the client is unchanged.
   virtual base::Handle ProveCredential(Credential credential, Request probe,
                                        std::function<void(absl::Status)> done) = 0;

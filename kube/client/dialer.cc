@@ -8,35 +8,47 @@
 #include "absl/strings/str_join.h"
 #include "base/env/wait_reasons.h"
 #include "base/net/ip.h"
+#include "kube/client/client.h"
 
 namespace mooring::kube {
 namespace {
 
 constexpr absl::Duration kHeadStart = absl::Seconds(1);
-constexpr absl::Duration kResolveTimeout = absl::Seconds(5);
+// After this long, a host's last known addresses are used instead of its look-up.
+constexpr absl::Duration kRefreshTimeout = absl::Seconds(5);
+constexpr absl::Duration kResolveTimeout = absl::Seconds(15);
+// How long connecting may go without progress.
 constexpr absl::Duration kConnectTimeout = absl::Seconds(10);
-constexpr size_t kMaxShunned = 32;
+// A timeout may mean a very slow link whose round trip is not measured yet. So after a timeout, one
+// round at a time gets this limit instead.
+constexpr absl::Duration kExtendedConnectTimeout = absl::Seconds(60);
+// One round trip for TCP and one for TLS 1.3.
+constexpr int kHandshakeRoundTrips = 2;
+constexpr size_t kMaxDeprioritized = 32;
 
 // In rising order of how much they tell an operator.
-enum class Trouble { kNotResolved, kUnreachable, kBadUrl, kNotTrusted, kDates };
+enum class Failure { kNotResolved, kUnreachable, kBadUrl, kNotTrusted, kDates };
 
-Wait Explain(Trouble trouble, std::string message) {
-  switch (trouble) {
-    case Trouble::kNotResolved:
-      return {.reason = base::Reason("ApiServerNameNotResolved"),
-              .message = std::move(message),
-              .remedy = "check this machine's DNS and the server's name in the kubeconfig"};
-    case Trouble::kBadUrl:
+Wait Explain(Failure failure, std::string message) {
+  switch (failure) {
+    case Failure::kNotResolved:
+      return {
+          .reason = base::Reason("ApiServerNameNotResolved"),
+          .message = std::move(message),
+          .remedy =
+              "check the kubeconfig's server, and that `getent hosts NAME` answers on this machine "
+              "(/etc/resolv.conf, /etc/nsswitch.conf)"};
+    case Failure::kBadUrl:
       return {.reason = base::Reason("ApiServerUrlInvalid"),
               .message = std::move(message),
               .remedy = "give an https URL as the kubeconfig's server and in --api-servers"};
-    case Trouble::kNotTrusted:
+    case Failure::kNotTrusted:
       return {.reason = base::Reason("ApiServerNotTrusted"),
               .message = std::move(message),
               .remedy =
                   "put the cluster's CA in the kubeconfig's certificate-authority, and use a "
                   "name that the server's certificate has, or set tls-server-name"};
-    case Trouble::kDates:
+    case Failure::kDates:
       return {.reason = base::Reason("ApiServerCertificateDates"),
               .message = std::move(message),
               .remedy =
@@ -47,47 +59,53 @@ Wait Explain(Trouble trouble, std::string message) {
   }
 }
 
-Trouble Classify(const absl::Status& status) {
-  if (absl::IsPermissionDenied(status)) return Trouble::kNotTrusted;
-  return absl::IsOutOfRange(status) ? Trouble::kDates : Trouble::kUnreachable;
+Failure Classify(const absl::Status& status) {
+  if (absl::IsPermissionDenied(status)) return Failure::kNotTrusted;
+  return absl::IsOutOfRange(status) ? Failure::kDates : Failure::kUnreachable;
 }
 
 }  // namespace
 
 Wait Unreachable(std::string message) {
-  return {.reason = base::Reason("ApiServerUnreachable"),
-          .message = std::move(message),
-          .remedy =
-              "check that the API server is running, and that the network and any proxy let "
-              "this machine reach it"};
+  return {
+      .reason = base::Reason("ApiServerUnreachable"),
+      .message = std::move(message),
+      .remedy =
+          "check that the API server is running, and that this machine can reach the kubeconfig's "
+          "server through the network and any proxy (proxy-url, HTTPS_PROXY)"};
 }
 
-void Servers::Shun(const Endpoint& endpoint) {
-  std::erase(shunned, endpoint.ToString());
-  if (shunned.size() == kMaxShunned) shunned.erase(shunned.begin());
-  shunned.push_back(endpoint.ToString());
+void Servers::Deprioritize(const Endpoint& endpoint) {
+  std::erase(deprioritized, endpoint.ToString());
+  if (deprioritized.size() == kMaxDeprioritized) deprioritized.erase(deprioritized.begin());
+  deprioritized.push_back(endpoint.ToString());
 }
 
-// One try of each endpoint. Telling the dialer the outcome destroys it.
+// Tries each endpoint once. The dialer destroys the round when it hears the outcome.
 class Dialer::Round {
  public:
-  explicit Round(Dialer& dialer) : dialer_(dialer), cluster_(dialer.servers_.cluster) {
+  Round(Dialer& dialer, bool extended)
+      : dialer_(dialer), cluster_(dialer.servers_.cluster), extended_(extended) {
     for (const std::string& server : cluster_.servers) {
       absl::StatusOr<base::Url> url = base::ParseUrl(server, "https");
       if (url.ok() && url->scheme != "https") url = absl::InvalidArgumentError("it is not https");
       if (url.ok()) {
         unresolved_.push_back(*std::move(url));
       } else {
-        Note(Trouble::kBadUrl, "a server's URL", url.status());
+        NoteFailure(Failure::kBadUrl, "a server's URL", url.status());
       }
     }
     if (cluster_.ca_pem.empty() && !cluster_.ca_file.empty()) {
       // Going on would trust the system's roots instead.
       unresolved_.clear();
-      Note(Trouble::kNotTrusted, cluster_.ca_file, absl::NotFoundError("no certificate was read"));
+      NoteFailure(Failure::kNotTrusted, cluster_.ca_file,
+                  absl::NotFoundError("no certificate was read"));
     }
     AdvanceAfter(absl::ZeroDuration());
   }
+
+  bool extended() const { return extended_; }
+  bool timed_out() const { return timed_out_; }
 
  private:
   struct Attempt {
@@ -95,20 +113,24 @@ class Dialer::Round {
     base::Handle timeout;
   };
 
+  absl::Duration AllowForLink(absl::Duration limit) const {
+    return limit + kRoundTripsPerRequest * dialer_.servers_.round_trip.get();
+  }
+
   void AdvanceAfter(absl::Duration delay) {
     next_ = dialer_.loop_.After(delay, [this] { Advance(); });
   }
 
-  // 0 for an endpoint that is not shunned, else the higher the later it was.
-  size_t Disgrace(const Endpoint& endpoint) const {
-    const std::vector<std::string>& shunned = dialer_.servers_.shunned;
-    const auto it = std::find(shunned.begin(), shunned.end(), endpoint.ToString());
-    return it == shunned.end() ? 0 : it - shunned.begin() + 1;
+  // Lower ranks are tried first. Rank 0 is for an endpoint that has not been deprioritized.
+  size_t Rank(const Endpoint& endpoint) const {
+    const std::vector<std::string>& deprioritized = dialer_.servers_.deprioritized;
+    const auto it = std::find(deprioritized.begin(), deprioritized.end(), endpoint.ToString());
+    return it == deprioritized.end() ? 0 : it - deprioritized.begin() + 1;
   }
 
   void Advance() {
-    untried_.sort([this](const auto& a, const auto& b) { return Disgrace(a) < Disgrace(b); });
-    if (!unresolved_.empty() && (untried_.empty() || Disgrace(untried_.front()) > 0)) {
+    untried_.sort([this](const auto& a, const auto& b) { return Rank(a) < Rank(b); });
+    if (!unresolved_.empty() && (untried_.empty() || Rank(untried_.front()) > 0)) {
       Resolve(unresolved_.front());
       unresolved_.pop_front();
     } else if (!untried_.empty()) {
@@ -116,7 +138,7 @@ class Dialer::Round {
       untried_.pop_front();
     } else if (attempts_.empty()) {
       std::sort(errors_.begin(), errors_.end());
-      dialer_.OnFailed(*this, Explain(trouble_, absl::StrJoin(errors_, "; ")));
+      dialer_.OnFailed(*this, Explain(failure_, absl::StrJoin(errors_, "; ")));
     }
   }
 
@@ -134,14 +156,16 @@ class Dialer::Round {
       if (found.ok()) {
         addresses = *std::move(found);
       } else {
-        Note(Trouble::kNotResolved, server.ToString(), found.status());
+        NoteFailure(Failure::kNotResolved, server.ToString(), found.status());
       }
       Add(server, addresses);
       attempts_.erase(attempt);
     };
     attempt->work = dialer_.transport_.Resolve(server.host, done);
+    const bool known = !dialer_.servers_.addresses[server.host].empty();
     attempt->timeout = dialer_.loop_.After(
-        kResolveTimeout, [done] { done(absl::UnavailableError("looking up the name timed out")); });
+        known ? kRefreshTimeout : AllowForLink(kResolveTimeout),
+        [done] { done(absl::UnavailableError("looking up the name timed out")); });
     AdvanceAfter(kHeadStart);
   }
 
@@ -153,15 +177,26 @@ class Dialer::Round {
 
   void Connect(const Endpoint& endpoint) {
     const auto attempt = attempts_.emplace(attempts_.end());
-    const auto done = [this, attempt, endpoint](absl::StatusOr<std::unique_ptr<Connection>> made) {
+    const auto done = [this, attempt, endpoint, start = dialer_.loop_.Mono()](
+                          absl::StatusOr<std::unique_ptr<Connection>> made) {
       if (made.ok()) {
+        dialer_.servers_.round_trip.Measure((dialer_.loop_.Mono() - start) / kHandshakeRoundTrips);
         return dialer_.OnConnected(endpoint, *std::move(made),
                                    endpoints_ > 1 || cluster_.servers.size() > 1);
       }
-      Note(Classify(made.status()), endpoint.ToString(), made.status());
+      NoteFailure(Classify(made.status()), endpoint.ToString(), made.status());
       AdvanceAfter(absl::ZeroDuration());
       attempts_.erase(attempt);
     };
+    const auto restart_timeout = [this, attempt, done](absl::string_view step) {
+      const absl::Duration limit =
+          AllowForLink(extended_ ? kExtendedConnectTimeout : kConnectTimeout);
+      attempt->timeout = dialer_.loop_.After(limit, [this, done, step = std::string(step)] {
+        timed_out_ = true;
+        done(absl::UnavailableError("connecting timed out while waiting for " + step));
+      });
+    };
+    restart_timeout("the TCP handshake");
     const base::Url& server = endpoint.server;
     attempt->work = dialer_.transport_.Connect(
         {.host = server.host,
@@ -171,25 +206,26 @@ class Dialer::Round {
          .server_name = cluster_.tls_server_name.empty() ? server.host : cluster_.tls_server_name,
          .ca_pem = cluster_.ca_pem,
          .insecure_skip_tls_verify = cluster_.insecure_skip_tls_verify,
-         .pair = dialer_.pair_},
+         .pair = dialer_.pair_,
+         .progress = restart_timeout},
         done);
-    attempt->timeout = dialer_.loop_.After(
-        kConnectTimeout, [done] { done(absl::UnavailableError("connecting timed out")); });
     AdvanceAfter(kHeadStart);
   }
 
-  void Note(Trouble trouble, absl::string_view subject, const absl::Status& status) {
-    trouble_ = std::max(trouble_, trouble);
+  void NoteFailure(Failure failure, absl::string_view subject, const absl::Status& status) {
+    failure_ = std::max(failure_, failure);
     errors_.push_back(absl::StrCat(subject, ": ", status.message()));
   }
 
   Dialer& dialer_;
   const Cluster& cluster_;
+  const bool extended_;
+  bool timed_out_ = false;
   std::list<base::Url> unresolved_;
   std::list<Endpoint> untried_;
   size_t endpoints_ = 0;
   std::list<Attempt> attempts_;
-  Trouble trouble_ = Trouble::kNotResolved;
+  Failure failure_ = Failure::kNotResolved;
   std::vector<std::string> errors_;
   base::Handle next_;
 };
@@ -204,22 +240,27 @@ Dialer::Dialer(base::Loop& loop, Transport& transport, Servers& servers, Callbac
 Dialer::~Dialer() = default;
 
 void Dialer::Start(std::shared_ptr<const base::KeyPair> pair) {
-  if (next_round_) return;
+  if (dialling()) return;
   pair_ = std::move(pair);
   next_round_ = loop_.After(not_before_ - loop_.Mono(), [this] { BeginRound(); });
 }
 
-void Dialer::Reset() {
+void Dialer::Stop() {
   rounds_.clear();
   next_round_.Reset();
+  ResetBackoff();
+}
+
+void Dialer::ResetBackoff() {
+  last_round_timed_out_ = false;
   backoff_.Reset();
   not_before_ = loop_.Mono();
 }
 
 void Dialer::BeginRound() {
   not_before_ = loop_.Mono() + backoff_.Next(loop_);
-  rounds_.push_back(std::make_unique<Round>(*this));
-  // A round whose packets vanish must not hide a server that has come back meanwhile.
+  const bool extended = last_round_timed_out_ && std::ranges::none_of(rounds_, &Round::extended);
+  rounds_.push_back(std::make_unique<Round>(*this, extended));
   next_round_ = loop_.After(base::RandomBetween(loop_, absl::Seconds(4), absl::Seconds(5)),
                             [this] { BeginRound(); });
 }
@@ -229,10 +270,12 @@ void Dialer::OnConnected(Endpoint endpoint, std::unique_ptr<Connection> connecti
   has_alternatives_ = alternatives;
   rounds_.clear();
   next_round_.Reset();
-  callbacks_.connected(std::make_shared<Link>(loop_, std::move(endpoint), std::move(connection)));
+  callbacks_.connected(std::make_shared<Link>(loop_, servers_.round_trip, std::move(endpoint),
+                                              std::move(connection)));
 }
 
 void Dialer::OnFailed(const Round& round, const Wait& wait) {
+  last_round_timed_out_ = round.timed_out();
   if (rounds_.size() == 1) {
     next_round_ = loop_.After(not_before_ - loop_.Mono(), [this] { BeginRound(); });
   }

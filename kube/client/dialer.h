@@ -20,21 +20,26 @@ namespace mooring::kube {
 
 // What all the connections of one client know about its cluster.
 struct Servers {
-  Cluster cluster;         // With the CA as last read.
-  base::Signal<> changed;  // The cluster has.
-  // Endpoints that let us down, the latest last. They are tried after all others, in this order.
-  std::vector<std::string> shunned;
-  // The last addresses of each host, for when its name does not resolve.
+  Cluster cluster;         // Its `ca_pem` is the CA file's latest content.
+  base::Signal<> changed;  // Emitted when `cluster` changes.
+  // Endpoints that have failed us, the latest last. They are tried after all others, in this order.
+  std::vector<std::string> deprioritized;
+  // The last known addresses of each host, which are used when its name does not resolve.
   std::map<std::string, std::vector<std::string>> addresses;
+  RoundTrip round_trip;
 
-  void Shun(const Endpoint& endpoint);
+  void Deprioritize(const Endpoint& endpoint);
 };
 
 // The wait for a server that cannot be reached.
 Wait Unreachable(std::string message);
 
-// Makes a connection, in rounds that each try every address of every server. An attempt that is
-// slow is overtaken by the next rather than waited for, and rounds back off to at most 5 s.
+// Makes one connection at a time, in rounds. A round tries every address of every server, and
+// starts the next attempt when the previous one fails or has had a head start of 1 s. The first
+// attempt to finish its handshake wins. An attempt times out only when it stops making progress.
+//
+// Rounds back off from 200 ms to 5 s. A new round starts after 5 s even if the last is unfinished,
+// so that lost packets cannot hide a server that has come back.
 class Dialer {
  public:
   struct Callbacks {
@@ -49,9 +54,12 @@ class Dialer {
 
   // Dials until it connects. Does nothing if it is dialling already.
   void Start(std::shared_ptr<const base::KeyPair> pair);
-  // Stops, and forgets the back-off. Until then, even a connection that was made counts towards it.
-  void Reset();
+  // Stops dialling, and forgets the back-off.
+  void Stop();
+  // Forgets the back-off. Connecting does not, because a server may close each connection at once.
+  void ResetBackoff();
 
+  bool dialling() const { return static_cast<bool>(next_round_); }
   // Whether the last round that connected had other endpoints to try.
   bool has_alternatives() const { return has_alternatives_; }
 
@@ -68,6 +76,7 @@ class Dialer {
   const Callbacks callbacks_;
   std::shared_ptr<const base::KeyPair> pair_;
   bool has_alternatives_ = false;
+  bool last_round_timed_out_ = false;
   base::Backoff backoff_{absl::Milliseconds(200), absl::Seconds(5)};
   base::MonoTime not_before_;
   std::vector<std::unique_ptr<Round>> rounds_;

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include "absl/status/status.h"
+#include "absl/time/time.h"
 #include "base/event/handle.h"
 #include "base/event/loop.h"
 #include "base/event/signal.h"
@@ -22,21 +26,46 @@ struct Endpoint {
   std::string ToString() const;
 };
 
-// A connection that notices when it stalls. Its channel and its requests in flight share it, so it
-// closes when it has been replaced and has drained.
+// An estimate of the network's round-trip time.
+class RoundTrip {
+ public:
+  absl::Duration get() const { return estimate_; }
+
+  // A handshake or a ping takes the server no time, so it replaces the estimate.
+  void Measure(absl::Duration sample) { estimate_ = std::min(sample, absl::Seconds(30)); }
+  // The time to a reply includes the server's work, so it can only lower the estimate.
+  void LowerTo(absl::Duration sample) { estimate_ = std::min(estimate_, sample); }
+
+ private:
+  absl::Duration estimate_;
+};
+
+// A Connection that notices when it stalls, and measures the round trip.
+//
+// It sends a ping when a request is followed by 2 s of silence, or after 30 s of silence in any
+// case. It has stalled if 6 s more pass without a byte from the server. The first and the last of
+// these times grow with the round trip. Any byte counts, so a ping that waits behind a large reply
+// does no harm. HTTP/1.1 has no pings: there, only a request's timeout reveals a stall.
+//
+// Its channel and its requests in flight share it, so it closes when it has been replaced and its
+// last request has ended.
 class Link {
  public:
-  Link(base::Loop& loop, Endpoint endpoint, std::unique_ptr<Connection> connection);
+  // `round_trip` outlives it.
+  Link(base::Loop& loop, RoundTrip& round_trip, Endpoint endpoint,
+       std::unique_ptr<Connection> connection);
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
 
   const Endpoint& endpoint() const { return endpoint_; }
-  bool open() const { return connection_->open(); }
+  const Connection& connection() const { return *connection_; }
+  // How long it has had no request in flight.
+  absl::Duration unused_for() const;
 
-  // Sends, and expects to hear from the peer soon.
+  // Destroy the handle before the link.
   base::Handle Send(WireRequest request, WireReader reader);
-  // Call on anything that comes from the peer.
-  void Heard();
+  // Calls back once everything that is now on its way from the server has arrived. HTTP/2 only.
+  base::Handle AwaitBacklog(std::function<void()> arrived);
 
   // Tells subscribers that it takes no new request.
   void Retire() { ended_.Emit(absl::OkStatus()); }
@@ -44,18 +73,31 @@ class Link {
   base::Handle OnEnd(std::function<void(const absl::Status&)> callback) {
     return ended_.Subscribe(std::move(callback));
   }
+  // Called when the handle of a request is destroyed, which may make room for another request.
+  base::Handle OnRelease(std::function<void()> callback) {
+    return released_.Subscribe(std::move(callback));
+  }
 
  private:
-  void CheckWhenIdle();
+  bool awaiting_bytes() const;
+  void ScheduleCheck();
+  base::MonoTime NextCheck() const;
+  void Check();
   void Ping();
 
   base::Loop& loop_;
+  RoundTrip& round_trip_;
   const Endpoint endpoint_;
   const std::unique_ptr<Connection> connection_;
-  base::MonoTime last_heard_;
-  bool expecting_ = false;
+  int in_flight_ = 0;
+  base::MonoTime last_used_;
+  // When the first request since the server's last byte was sent.
+  std::optional<base::MonoTime> request_sent_;
+  // When the ping that is in flight was sent.
+  std::optional<base::MonoTime> ping_sent_;
   base::Signal<const absl::Status&> ended_;
-  base::Handle timer_;
+  base::Signal<> released_;
+  base::Handle check_;
   base::Handle ping_;
 };
 

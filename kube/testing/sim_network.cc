@@ -12,10 +12,19 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 
 namespace mooring::sim {
+namespace {
+
+constexpr size_t kHeaderSize = 200;
+constexpr size_t kHandshakeSize = 3000;
+// On a link with limited speed, a reply arrives in pieces of this size.
+constexpr size_t kPieceSize = 4096;
+
+}  // namespace
 
 class SimNetwork::Wire final : public kube::Connection {
  public:
@@ -23,17 +32,25 @@ class SimNetwork::Wire final : public kube::Connection {
       : network_(network),
         pair_(std::move(pair)),
         process_(network.process),
-        disturbed_(network.disturbed_.Subscribe([this](bool stall) { Disturb(stall); })) {}
+        http1_(network.faults.http1),
+        max_streams_(http1_ ? 1 : network.faults.max_streams),
+        disturbed_(network.disturbed_.Subscribe([this](bool stall) { Disturb(stall); })) {
+    state_->last_received = network.loop_.Mono();
+  }
   ~Wire() override { state_->streams.clear(); }
 
   bool open() const override { return state_->open; }
+  bool has_room() const override { return state_->streams.size() < max_streams_; }
+  bool multiplexed() const override { return !http1_; }
   base::MonoTime last_received() const override { return state_->last_received; }
 
   base::Handle Ping(std::function<void()> answered) override {
-    return network_.loop_.After(2 * network_.Latency(),
-                                [state = state_, answered = std::move(answered)] {
-                                  if (!state->stalled) answered();
-                                });
+    return network_.loop_.After(2 * network_.Latency(), [&loop = network_.loop_, state = state_,
+                                                         answered = std::move(answered)] {
+      if (state->stalled) return;
+      state->last_received = loop.Mono();
+      answered();
+    });
   }
 
   base::Handle Send(kube::WireRequest request, kube::WireReader reader) override {
@@ -41,13 +58,23 @@ class SimNetwork::Wire final : public kube::Connection {
     state_->streams[stream.id].reader = std::move(reader);
     if (!state_->open) {
       stream.End(absl::AbortedError("the connection is closed"));
-    } else if (!state_->stalled) {
-      network_.Schedule(network_.Latency(), [stream, pair = pair_, process = process_,
-                                             request = std::move(request)] {
-        stream.Answer(request, stream.network.Serve(pair.get(), process, request));
-      });
+    } else if (!state_->stalled && !network_.Hangs(request)) {
+      const absl::Duration delay =
+          network_.Latency() + network_.TransferTime(kHeaderSize + request.body.size());
+      network_.Schedule(delay,
+                        [stream, pair = pair_, process = process_, request = std::move(request)] {
+                          SimNetwork& network = stream.network;
+                          const int percent = network.faults.nonsense_percent;
+                          if (percent > 0 && std::cmp_less(network.loop_.Below(100), percent)) {
+                            // Answering an empty request keeps the reply from turning into a watch.
+                            return stream.Answer({}, network.Nonsense());
+                          }
+                          stream.Answer(request, network.Serve(pair.get(), process, request));
+                        });
     }
-    return base::Handle([state = state_, id = stream.id] { state->streams.erase(id); });
+    return base::Handle([state = state_, id = stream.id, http1 = http1_] {
+      if (state->streams.erase(id) > 0 && http1) state->open = false;
+    });
   }
 
  private:
@@ -67,11 +94,13 @@ class SimNetwork::Wire final : public kube::Connection {
 
   // The server's end of one request. What it sends arrives in order, if anyone still listens.
   struct Stream {
-    void Deliver(std::function<void(const kube::WireReader&)> step, absl::Duration lag = {}) const {
+    void Deliver(std::function<void(const kube::WireReader&)> step, size_t size = 0,
+                 absl::Duration lag = {}) const {
       const auto found = state->streams.find(id);
       if (found == state->streams.end()) return;
       base::MonoTime& last = found->second.last_delivery;
-      last = std::max(last, network.loop_.Mono() + network.Latency() + lag);
+      last = std::max(last, network.loop_.Mono() + network.Latency() + lag) +
+             network.TransferTime(size);
       network.Schedule(last - network.loop_.Mono(), [*this, step = std::move(step)] {
         if (!state->stalled) state->last_received = network.loop_.Mono();
         const auto reading = state->streams.find(id);
@@ -87,13 +116,15 @@ class SimNetwork::Wire final : public kube::Connection {
       });
     }
 
-    void Data(std::string bytes, absl::Duration lag = {}) const {
-      if (!bytes.empty())
-        Deliver([bytes = std::move(bytes)](const kube::WireReader& reader) { reader.data(bytes); },
-                lag);
+    void Data(const std::string& bytes, absl::Duration lag = {}) const {
+      const size_t step = network.faults.bytes_per_second == 0 ? bytes.size() : kPieceSize;
+      for (size_t offset = 0; offset < bytes.size(); offset += step) {
+        const std::string piece = bytes.substr(offset, step);
+        Deliver([piece](const kube::WireReader& reader) { reader.data(piece); }, piece.size(), lag);
+      }
     }
 
-    void Answer(const kube::WireRequest& request, ModelServer::Reply reply) const {
+    void Answer(const kube::WireRequest& request, const ModelServer::Reply& reply) const {
       if (!state->streams.contains(id)) return;
       if (std::cmp_less(network.loop_.Below(100), network.faults.lost_reply_percent))
         return End(absl::UnavailableError("the stream was reset"));
@@ -101,17 +132,18 @@ class SimNetwork::Wire final : public kube::Connection {
           {"date", absl::FormatTime("%a, %d %b %Y %H:%M:%S GMT", network.loop_.TrueNow(),
                                     absl::UTCTimeZone())}};
       if (reply.status == 429) headers.emplace_back("retry-after", "1");
-      Deliver([state = state, status = reply.status, headers](const kube::WireReader& reader) {
-        if (status == 401) state->open = false;  // GOAWAY, as from kube-apiserver.
-        reader.headers(status, headers);
-      });
+      Deliver(
+          [state = state, status = reply.status, headers](const kube::WireReader& reader) {
+            if (status == 401) state->open = false;  // GOAWAY, as from kube-apiserver.
+            reader.headers(status, headers);
+          },
+          kHeaderSize);
       const auto watch_time = reply.status == 200 ? ModelServer::WatchTime(request) : std::nullopt;
-      Data(std::move(reply.body), watch_time ? network.faults.watch_lag : absl::ZeroDuration());
+      Data(reply.body, watch_time ? network.faults.watch_lag : absl::ZeroDuration());
       if (!watch_time) return End(absl::OkStatus());
       Reading& reading = state->streams.at(id);
-      reading.watch = network.server_.Follow(request, [*this](std::string frame) {
-        Data(std::move(frame), network.faults.watch_lag);
-      });
+      reading.watch = network.server_.Follow(
+          request, [*this](const std::string& frame) { Data(frame, network.faults.watch_lag); });
       reading.watch_end = network.loop_.After(*watch_time, [*this] { End(absl::OkStatus()); });
     }
 
@@ -133,6 +165,8 @@ class SimNetwork::Wire final : public kube::Connection {
   SimNetwork& network_;
   const std::shared_ptr<const base::KeyPair> pair_;
   const int process_;
+  const bool http1_;
+  const size_t max_streams_;
   const std::shared_ptr<State> state_ = std::make_shared<State>();
   base::Handle disturbed_;
 };
@@ -140,17 +174,61 @@ class SimNetwork::Wire final : public kube::Connection {
 base::Handle SimNetwork::Resolve(
     const std::string& /*host*/,
     std::function<void(absl::StatusOr<std::vector<std::string>>)> done) {
-  return loop_.After(Latency(),
-                     [done = std::move(done)] { done(std::vector<std::string>{"192.0.2.1"}); });
+  auto timer = std::make_unique<base::Handle>();
+  FinishLookUp(*timer, Latency() + faults.round_trip / 2, std::move(done));
+  return base::Handle::Own(std::move(timer));
+}
+
+void SimNetwork::FinishLookUp(base::Handle& timer, absl::Duration delay, Resolved done) {
+  timer = loop_.After(delay, [this, &timer, done = std::move(done)] {
+    if (faults.hung_lookups) return FinishLookUp(timer, absl::Seconds(1), done);
+    done(std::vector<std::string>{"192.0.2.1"});
+  });
 }
 
 base::Handle SimNetwork::Connect(
     kube::Dial dial, std::function<void(absl::StatusOr<std::unique_ptr<kube::Connection>>)> done) {
-  return loop_.After(3 * Latency(), [this, pair = dial.pair, done = std::move(done)] {
+  auto timer = std::make_unique<base::Handle>();
+  *timer = loop_.After(2 * Latency(), [this, &timer = *timer, dial = std::move(dial), done] {
     if (faults.refusing) return done(absl::UnavailableError("connection refused"));
-    if (!faults.silent)
-      done(std::unique_ptr<kube::Connection>(std::make_unique<Wire>(*this, pair)));
+    if (faults.silent) return;
+    if (dial.progress) dial.progress("the TLS handshake");
+    const absl::Duration handshake =
+        Latency() + faults.round_trip / 2 + TransferTime(kHandshakeSize);
+    timer = loop_.After(handshake, [this, pair = dial.pair, done] {
+      if (faults.refusing) return done(absl::UnavailableError("connection refused"));
+      if (!faults.silent)
+        done(std::unique_ptr<kube::Connection>(std::make_unique<Wire>(*this, pair)));
+    });
   });
+  return base::Handle::Own(std::move(timer));
+}
+
+absl::Duration SimNetwork::Latency() {
+  return loop_.Between(absl::Milliseconds(1), absl::Milliseconds(20)) + faults.round_trip / 2;
+}
+
+absl::Duration SimNetwork::TransferTime(size_t size) const {
+  if (faults.bytes_per_second == 0) return absl::ZeroDuration();
+  return absl::Seconds(size) / faults.bytes_per_second;
+}
+
+bool SimNetwork::Hangs(const kube::WireRequest& request) const {
+  return !faults.hung_path.empty() && absl::StrContains(request.target, faults.hung_path) &&
+         (faults.hung_method.empty() || request.method == faults.hung_method);
+}
+
+ModelServer::Reply SimNetwork::Nonsense() {
+  switch (loop_.Below(4)) {
+    case 0:
+      return {.status = 302};
+    case 1:
+      return {.status = 200};
+    case 2:
+      return {.status = 200, .body = "<html>Please sign in.\n\x1b[2J</html>"};
+    default:
+      return {.status = 200, .body = std::string("k8s\0\x12\x7f\x01", 7)};
+  }
 }
 
 void SimNetwork::Schedule(absl::Duration delay, std::function<void()> task) {

@@ -19,8 +19,8 @@ namespace mooring::sim {
 
 inline constexpr char kToken[] = "simsim.0123456789abcdef";
 
-// The wire to a ModelServer and that server's front door, with their faults. A request that is on
-// its way arrives even if its sender has died.
+// A simulated network to a ModelServer, with that server's authentication and with faults. A
+// request that is on its way arrives even if its sender has died.
 class SimNetwork final : public kube::Transport {
  public:
   struct Faults {
@@ -29,7 +29,19 @@ class SimNetwork final : public kube::Transport {
     int error = 0;  // The HTTP status with which `error_percent` of requests are turned away.
     int error_percent = 100;
     int lost_reply_percent = 0;  // The request is served, and then its stream breaks.
-    absl::Duration watch_lag;
+    absl::Duration watch_lag;    // How late the events of a watch are.
+    absl::Duration round_trip;   // This is added to the usual 2 to 40 ms.
+    int bytes_per_second = 0;    // The speed of each request and reply. 0 means no limit.
+    // If `hung_path` is set, a request whose target contains it is neither served nor answered, as
+    // behind a webhook that hangs. If `hung_method` is set too, the method must match.
+    std::string hung_path;
+    std::string hung_method;
+    bool hung_lookups = false;  // Name look-ups do not end until this is false again.
+    // This share of requests is not served, and gets a redirect or a 200 with a meaningless body.
+    int nonsense_percent = 0;
+    // These two apply to new connections.
+    int max_streams = 100;  // How many requests one connection carries at a time.
+    bool http1 = false;     // One request at a time, no pings, and cancelling closes it.
   };
   // One request, as it reaches the server.
   struct Arrival {
@@ -52,7 +64,7 @@ class SimNetwork final : public kube::Transport {
   base::Handle Subscribe(std::function<void(const Arrival&)> arrived) {
     return arrived_.Subscribe(std::move(arrived));
   }
-  // Whether the server takes this certificate now.
+  // Whether the server accepts this certificate now.
   bool Trusts(const base::Certificate& certificate) const;
 
   Faults faults;
@@ -62,10 +74,16 @@ class SimNetwork final : public kube::Transport {
 
  private:
   class Wire;
+  using Resolved = std::function<void(absl::StatusOr<std::vector<std::string>>)>;
 
-  // Runs `task` whatever becomes of the caller.
+  void FinishLookUp(base::Handle& timer, absl::Duration delay, Resolved done);
+  // Runs `task` even if the caller is destroyed meanwhile.
   void Schedule(absl::Duration delay, std::function<void()> task);
-  absl::Duration Latency() { return loop_.Between(absl::Milliseconds(1), absl::Milliseconds(20)); }
+  // How long a packet takes in one direction, and how long sending `size` bytes takes.
+  absl::Duration Latency();
+  absl::Duration TransferTime(size_t size) const;
+  bool Hangs(const kube::WireRequest& request) const;
+  ModelServer::Reply Nonsense();
   ModelServer::Reply Serve(const base::KeyPair* pair, int sender, const kube::WireRequest& request);
 
   SimLoop& loop_;

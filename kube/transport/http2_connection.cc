@@ -2,6 +2,7 @@
 
 #include "nghttp2/nghttp2.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -13,12 +14,13 @@
 #include "absl/strings/str_cat.h"
 #include "base/event/signal.h"
 #include "base/event/waker.h"
+#include "kube/transport/flow_window.h"
 
 namespace mooring::kube {
 namespace {
 
-// Bytes are handed on as they come, so a wide window costs no memory here.
-constexpr int32_t kWindow = 4 << 20;
+// The server can show progress only for whole frames, so on a slow link ours must be small.
+constexpr size_t kMaxDataFrameSize = size_t{4} << 10;
 constexpr uint32_t kMaxHeaderSize = 64 << 10;
 // A long list must not keep the loop from other nodes' heartbeats.
 constexpr int kReadsPerTurn = 16;
@@ -32,37 +34,50 @@ nghttp2_nv Field(std::string& name, std::string& value) {
           name.size(), value.size(), NGHTTP2_NV_FLAG_NONE};
 }
 
-// nghttp2's callbacks only take notes. Readers are called afterwards, when they may do anything.
-class Session : public std::enable_shared_from_this<Session> {
+// Drives nghttp2 over a ByteStream. Its callbacks only queue events. Those are delivered after it
+// has returned, so that a reader may do anything, even destroy the connection.
+//
+// Each body has a FlowWindow, which keeps a large one from delaying other streams. A reply is held
+// to its window by HTTP/2 flow control. A request sends one window and then a ping, and waits for
+// the answer before it sends more.
+class Http2Session : public std::enable_shared_from_this<Http2Session> {
  public:
-  Session(base::Loop& loop, std::unique_ptr<ByteStream> stream, std::string authority)
+  Http2Session(base::Loop& loop, std::unique_ptr<ByteStream> stream, std::string authority)
       : loop_(loop),
+        started_(loop.Mono()),
         stream_(std::move(stream)),
         authority_(std::move(authority)),
         session_(NewSession(this), nghttp2_session_del),
         waker_(loop, [this] { Pump(); }) {
     const std::array<nghttp2_settings_entry, 3> settings = {
         {{NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
-         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, kWindow},
+         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, FlowWindow::kMinSize},
          {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, kMaxHeaderSize}}};
     nghttp2_submit_settings(session_.get(), NGHTTP2_FLAG_NONE, settings.data(), settings.size());
-    nghttp2_session_set_local_window_size(session_.get(), NGHTTP2_FLAG_NONE, 0, kWindow);
+    nghttp2_session_set_local_window_size(session_.get(), NGHTTP2_FLAG_NONE, 0,
+                                          FlowWindow::kMaxSize);
     waker_.Soon();
   }
 
-  base::MonoTime last_received() const { return last_received_; }
+  base::MonoTime last_received() const { return stream_ ? stream_->last_received() : started_; }
 
   bool open() const {
     return stream_ && nghttp2_session_check_request_allowed(session_.get()) != 0;
+  }
+
+  bool has_room() const {
+    return calls_.size() < nghttp2_session_get_remote_settings(
+                               session_.get(), NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
   }
 
   base::Handle Send(WireRequest request, WireReader reader) {
     int32_t id = open() ? Submit(request) : -1;
     if (id < 0) {
       id = --last_unsent_id_;
-      NoteEnd(id, absl::AbortedError("the connection is closing"));
+      QueueEnd(id, absl::AbortedError("the connection is closing"));
     }
-    calls_[id] = std::make_shared<Call>(std::move(reader), std::move(request.body));
+    calls_[id] = std::make_shared<Call>(std::move(reader), std::move(request.body),
+                                        FlowWindow(loop_.Mono()), FlowWindow(loop_.Mono()));
     waker_.Soon();
     return base::Handle([weak = weak_from_this(), id] {
       if (const auto self = weak.lock()) self->Forget(id);
@@ -70,12 +85,9 @@ class Session : public std::enable_shared_from_this<Session> {
   }
 
   base::Handle Ping(std::function<void()> answered) {
-    if (!stream_) return {};
-    const uint64_t id = ++last_ping_;
-    nghttp2_submit_ping(session_.get(), NGHTTP2_FLAG_NONE, reinterpret_cast<const uint8_t*>(&id));
-    waker_.Soon();
-    return pong_.Subscribe([id, answered = std::move(answered)](uint64_t acknowledged) {
-      if (acknowledged == id) answered();
+    return SendPing([this, sent = loop_.Mono(), answered = std::move(answered)] {
+      round_trip_ = loop_.Mono() - sent;
+      answered();
     });
   }
 
@@ -89,6 +101,9 @@ class Session : public std::enable_shared_from_this<Session> {
   struct Call {
     WireReader reader;
     std::string body;
+    FlowWindow upload;
+    FlowWindow download;
+    base::Handle upload_ping;  // Set while the upload waits for its window to get through.
     size_t body_sent = 0;
     bool sent = false;  // The server may have seen it.
     int status = 0;
@@ -97,9 +112,19 @@ class Session : public std::enable_shared_from_this<Session> {
     bool answered = false;  // Its final headers have come.
   };
 
-  static Session& Of(void* self) { return *static_cast<Session*>(self); }
+  base::Handle SendPing(std::function<void()> answered) {
+    if (!stream_) return {};
+    const uint64_t id = ++last_ping_;
+    nghttp2_submit_ping(session_.get(), NGHTTP2_FLAG_NONE, reinterpret_cast<const uint8_t*>(&id));
+    waker_.Soon();
+    return pong_.Subscribe([id, answered = std::move(answered)](uint64_t acknowledged) {
+      if (acknowledged == id) answered();
+    });
+  }
 
-  static nghttp2_session* NewSession(Session* self) {
+  static Http2Session& Of(void* self) { return *static_cast<Http2Session*>(self); }
+
+  static nghttp2_session* NewSession(Http2Session* self) {
     nghttp2_session_callbacks* callbacks = nullptr;
     nghttp2_session_callbacks_new(&callbacks);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, OnHeader);
@@ -148,10 +173,37 @@ class Session : public std::enable_shared_from_this<Session> {
                           uint32_t* flags, nghttp2_data_source* /*source*/, void* self) {
     const auto call = Of(self).Find(id);
     if (!call) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    if (call->upload.remaining() == 0) {
+      if (!call->upload_ping) Of(self).ResumeUploadAfterPing(id, *call);
+      return NGHTTP2_ERR_DEFERRED;
+    }
+    size = std::min({size, call->upload.remaining(), kMaxDataFrameSize});
     size = call->body.copy(reinterpret_cast<char*>(buffer), size, call->body_sent);
+    call->upload.Use(size);
     call->body_sent += size;
     if (call->body_sent == call->body.size()) *flags |= NGHTTP2_DATA_FLAG_EOF;
     return static_cast<ssize_t>(size);
+  }
+
+  void ResumeUploadAfterPing(int32_t id, Call& call) {
+    call.upload_ping = SendPing([this, id, &call] {
+      call.upload_ping.Reset();
+      call.upload.Renew(loop_.Mono(), round_trip_);
+      nghttp2_session_resume_data(session_.get(), id);
+      waker_.Soon();
+    });
+  }
+
+  void DeliverData(int32_t id, absl::string_view data) {
+    const auto call = Find(id);
+    if (!call) return;
+    call->download.Use(data.size());
+    if (call->download.remaining() == 0) {
+      call->download.Renew(loop_.Mono(), round_trip_);
+      nghttp2_session_set_local_window_size(session_.get(), NGHTTP2_FLAG_NONE, id,
+                                            static_cast<int32_t>(call->download.size()));
+    }
+    call->reader.data(data);
   }
 
   static int OnSent(nghttp2_session* /*session*/, const nghttp2_frame* frame, void* self) {
@@ -163,7 +215,7 @@ class Session : public std::enable_shared_from_this<Session> {
                       size_t name_size, const uint8_t* value, size_t value_size, uint8_t /*flags*/,
                       void* self) {
     const auto call = Of(self).Find(frame->hd.stream_id);
-    if (!call || call->answered) return 0;
+    if (!call) return 0;
     call->header_size += name_size + value_size;
     if (call->header_size > kMaxHeaderSize) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     if (View(name, name_size) != ":status") {
@@ -175,25 +227,27 @@ class Session : public std::enable_shared_from_this<Session> {
   }
 
   static int OnFrame(nghttp2_session* /*session*/, const nghttp2_frame* frame, void* self) {
-    Session& session = Of(self);
+    Http2Session& session = Of(self);
     const nghttp2_frame_hd& head = frame->hd;
+    if (head.type == NGHTTP2_SETTINGS && (head.flags & NGHTTP2_FLAG_ACK) != 0) {
+      session.round_trip_ = session.loop_.Mono() - session.started_;
+    }
     if (head.type == NGHTTP2_PING && (head.flags & NGHTTP2_FLAG_ACK) != 0) {
       uint64_t id = 0;
       std::memcpy(&id, frame->ping.opaque_data, sizeof(id));
-      session.notes_.emplace_back([&session, id] { session.pong_.Emit(id); });
+      session.events_.emplace_back([&session, id] { session.pong_.Emit(id); });
     }
     if (head.type != NGHTTP2_HEADERS && head.type != NGHTTP2_DATA) return 0;
-    if (head.type == NGHTTP2_HEADERS) session.NoteHeaders(head.stream_id);
-    if ((head.flags & NGHTTP2_FLAG_END_STREAM) != 0) session.NoteEnd(head.stream_id, {});
+    if (head.type == NGHTTP2_HEADERS) session.QueueHeaders(head.stream_id);
+    if ((head.flags & NGHTTP2_FLAG_END_STREAM) != 0) session.QueueEnd(head.stream_id, {});
     return 0;
   }
 
   static int OnData(nghttp2_session* /*session*/, uint8_t /*flags*/, int32_t id,
                     const uint8_t* bytes, size_t size, void* self) {
     // The bytes lie in the buffer of Receive, which delivers them before it reads again.
-    Of(self).notes_.emplace_back([&session = Of(self), id, data = View(bytes, size)] {
-      if (const auto call = session.Find(id)) call->reader.data(data);
-    });
+    Of(self).events_.emplace_back(
+        [&session = Of(self), id, data = View(bytes, size)] { session.DeliverData(id, data); });
     return 0;
   }
 
@@ -202,25 +256,28 @@ class Session : public std::enable_shared_from_this<Session> {
     if (!call) return 0;
     // nghttp2 gives this code also to the streams that a GOAWAY leaves out.
     const bool refused = code == NGHTTP2_REFUSED_STREAM && !call->answered;
-    Of(self).NoteEnd(id, {refused ? absl::StatusCode::kAborted : absl::StatusCode::kUnavailable,
-                          absl::StrCat("the request was reset: ", nghttp2_http2_strerror(code))});
+    Of(self).QueueEnd(id, {refused ? absl::StatusCode::kAborted : absl::StatusCode::kUnavailable,
+                           absl::StrCat("the request was reset: ", nghttp2_http2_strerror(code))});
     return 0;
   }
 
-  void NoteHeaders(int32_t id) {
+  void QueueHeaders(int32_t id) {
     const auto call = Find(id);
-    if (!call || call->answered) return;
-    HttpFields headers = std::exchange(call->headers, {});
+    if (!call) return;
+    HttpFields fields = std::exchange(call->headers, {});
     if (call->status < 200) return;
-    call->answered = true;
-    notes_.emplace_back([this, id, headers = std::move(headers)] {
-      if (const auto call = Find(id)) call->reader.headers(call->status, headers);
+    events_.emplace_back([this, id, trailers = call->answered, fields = std::move(fields)] {
+      const auto call = Find(id);
+      if (!call) return;
+      if (!trailers) return call->reader.headers(call->status, fields);
+      if (call->reader.trailers) call->reader.trailers(fields);
     });
+    call->answered = true;
   }
 
-  // The first for a call counts.
-  void NoteEnd(int32_t id, absl::Status status) {
-    notes_.emplace_back([this, id, status = std::move(status)] {
+  // If a call is ended twice, its reader hears only of the first.
+  void QueueEnd(int32_t id, absl::Status status) {
+    events_.emplace_back([this, id, status = std::move(status)] {
       const auto call = Find(id);
       Forget(id);
       if (call) call->reader.done(status);
@@ -228,8 +285,8 @@ class Session : public std::enable_shared_from_this<Session> {
   }
 
   void Deliver() {
-    for (const auto& note : std::exchange(notes_, {})) {
-      if (!closed_) note();
+    for (const auto& event : std::exchange(events_, {})) {
+      if (!closed_) event();
     }
   }
 
@@ -256,14 +313,13 @@ class Session : public std::enable_shared_from_this<Session> {
         Pump();
       });
     }
-    last_received_ = loop_.Mono();
     const ssize_t result = nghttp2_session_mem_recv(
         session_.get(), reinterpret_cast<const uint8_t*>(buffer.data()), *size);
     if (result < 0) Fail(nghttp2_strerror(static_cast<int>(result)));
     Deliver();
   }
 
-  // All that is ready goes in one write, and so in one TLS record if it fits.
+  // Sends all that is ready in one write, so that small frames share a TLS record.
   void Flush() {
     if (!stream_) return;
     std::string output;
@@ -280,12 +336,13 @@ class Session : public std::enable_shared_from_this<Session> {
   void Fail(absl::string_view why) {
     stream_.reset();
     for (const auto& [id, call] : calls_) {
-      NoteEnd(id, call->sent ? absl::UnavailableError(why) : absl::AbortedError(why));
+      QueueEnd(id, call->sent ? absl::UnavailableError(why) : absl::AbortedError(why));
     }
   }
 
   base::Loop& loop_;
-  base::MonoTime last_received_;
+  const base::MonoTime started_;
+  absl::Duration round_trip_;           // From our SETTINGS, or from the latest call of Ping.
   std::unique_ptr<ByteStream> stream_;  // Null once it has failed.
   const std::string authority_;
   const std::unique_ptr<nghttp2_session, decltype(&nghttp2_session_del)> session_;
@@ -293,7 +350,7 @@ class Session : public std::enable_shared_from_this<Session> {
   int32_t last_unsent_id_ = 0;  // Calls that never get a stream have negative ids.
   uint64_t last_ping_ = 0;
   base::Signal<uint64_t> pong_;
-  std::vector<std::function<void()>> notes_;
+  std::vector<std::function<void()>> events_;
   bool awaiting_ = false;
   bool closed_ = false;
   base::Waker waker_;
@@ -302,7 +359,7 @@ class Session : public std::enable_shared_from_this<Session> {
 // The session outlives this while it is calling a reader that destroys the connection.
 class Http2Connection final : public Connection {
  public:
-  explicit Http2Connection(std::shared_ptr<Session> session) : session_(std::move(session)) {}
+  explicit Http2Connection(std::shared_ptr<Http2Session> session) : session_(std::move(session)) {}
   ~Http2Connection() override { session_->Close(); }
 
   base::Handle Send(WireRequest request, WireReader reader) override {
@@ -312,10 +369,11 @@ class Http2Connection final : public Connection {
     return session_->Ping(std::move(answered));
   }
   bool open() const override { return session_->open(); }
+  bool has_room() const override { return session_->has_room(); }
   base::MonoTime last_received() const override { return session_->last_received(); }
 
  private:
-  const std::shared_ptr<Session> session_;
+  const std::shared_ptr<Http2Session> session_;
 };
 
 }  // namespace
@@ -323,7 +381,7 @@ class Http2Connection final : public Connection {
 std::unique_ptr<Connection> StartHttp2(base::Loop& loop, std::unique_ptr<ByteStream> stream,
                                        std::string authority) {
   return std::make_unique<Http2Connection>(
-      std::make_shared<Session>(loop, std::move(stream), std::move(authority)));
+      std::make_shared<Http2Session>(loop, std::move(stream), std::move(authority)));
 }
 
 }  // namespace mooring::kube

@@ -4,14 +4,19 @@
 
 #include <array>
 #include <cstdlib>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/fs/files.h"
 #include "base/net/ip.h"
 #include "base/net/url.h"
+#include "base/pki/trust_bundle.h"
 #include "base/util/try.h"
+#include "kube/transport/http1_connection.h"
 #include "kube/transport/http2_connection.h"
 #include "kube/transport/proxy_tunnel.h"
+#include "kube/transport/single_flight.h"
 #include "kube/transport/tcp_stream.h"
 #include "kube/transport/tls_stream.h"
 
@@ -19,10 +24,13 @@ namespace mooring::kube {
 namespace {
 
 using Addresses = absl::StatusOr<std::vector<std::string>>;
+using Roots = absl::StatusOr<std::shared_ptr<const base::TrustBundle>>;
 using Connected = std::function<void(absl::StatusOr<std::unique_ptr<Connection>>)>;
 
-// Blocks.
-Addresses LookUp(const std::string& host) {
+constexpr size_t kMaxCachedBundles = 8;
+
+// Blocks, and cannot be cancelled.
+Addresses LookUpHost(const std::string& host) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(host.c_str(), nullptr, &hints, &found); error != 0) {
@@ -40,7 +48,7 @@ Addresses LookUp(const std::string& host) {
   return addresses;
 }
 
-// The first that is set and not empty, as in Go.
+// Returns the first of the two variables that is set and not empty, as Go does.
 std::string FromEnvironment(const char* upper_case, const char* lower_case) {
   for (const char* name : {upper_case, lower_case}) {
     const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets any.
@@ -49,34 +57,73 @@ std::string FromEnvironment(const char* upper_case, const char* lower_case) {
   return "";
 }
 
-// Stacks the layers of one connection, and sees their handshakes through.
+// Parses CA bundles. Connections that trust the same CAs share one parsed copy of them.
+class RootCache {
+ public:
+  explicit RootCache(base::Loop& loop) : loop_(loop), system_reads_(loop) {}
+
+  // An empty `ca_pem` means the system's CAs.
+  base::Handle Get(const std::string& ca_pem, std::function<void(const Roots&)> done) {
+    const auto remember = [this, ca_pem, done = std::move(done)](const Roots& roots) {
+      if (bundles_.size() == kMaxCachedBundles) bundles_.clear();
+      if (roots.ok()) bundles_[ca_pem] = *roots;
+      done(roots);
+    };
+    const auto cached = bundles_.find(ca_pem);
+    if (cached == bundles_.end() && ca_pem.empty()) {
+      return system_reads_.Run(
+          "", [] { return base::TrustBundle::System(*base::RealFiles()); }, remember);
+    }
+    const Roots roots =
+        cached == bundles_.end() ? base::TrustBundle::Parse(ca_pem) : Roots(cached->second);
+    return loop_.After(absl::ZeroDuration(), [remember, roots] { remember(roots); });
+  }
+
+ private:
+  base::Loop& loop_;
+  SingleFlight<Roots> system_reads_;
+  std::map<std::string, std::shared_ptr<const base::TrustBundle>> bundles_;
+};
+
+// Builds one connection layer by layer: TCP, any proxy's TLS and tunnel, TLS, and then HTTP.
 class Attempt {
  public:
-  Attempt(base::RealLoop& loop, TlsClient& tls, Dial dial, Connected done)
-      : loop_(loop), tls_(tls), dial_(std::move(dial)), done_(std::move(done)) {
-    step_ = loop_.After(absl::ZeroDuration(), [this] { Begin(); });
+  Attempt(base::RealLoop& loop, Transport& transport, RootCache& roots, Dial dial, Connected done)
+      : loop_(loop), transport_(transport), dial_(std::move(dial)), done_(std::move(done)) {
+    if (dial_.insecure_skip_tls_verify) {
+      step_ = loop_.After(absl::ZeroDuration(), [this] { Begin(); });
+      return;
+    }
+    if (dial_.ca_pem.empty()) ReportProgress("the system's CA certificates to be read");
+    step_ = roots.Get(dial_.ca_pem, [this](const Roots& found) {
+      if (!found.ok()) {
+        return Finish(absl::PermissionDeniedError(
+            absl::StrCat("the CA is unusable: ", found.status().message())));
+      }
+      roots_ = *found;
+      Begin();
+    });
   }
 
  private:
   void Begin() {
+    ReportProgress("the TCP handshake");
     if (dial_.proxy_url.empty()) return Secure(ConnectTcp(loop_, {dial_.address}, dial_.port));
     const absl::StatusOr<base::Url> proxy = base::ParseUrl(dial_.proxy_url, "http");
     if (!proxy.ok()) return FailProxy(proxy.status());
-    step_ = base::Compute(
-        loop_, [host = proxy->host] { return LookUp(host); },
-        [this, proxy = *proxy](Addresses addresses) {
-          if (!addresses.ok()) return FailProxy(addresses.status());
-          Tunnel(proxy, *std::move(addresses));
-        });
+    ReportProgress("the look-up of the proxy's name, " + proxy->host);
+    step_ = transport_.Resolve(proxy->host, [this, proxy = *proxy](Addresses addresses) {
+      if (!addresses.ok()) return FailProxy(addresses.status());
+      ReportProgress("the TCP handshake with the proxy");
+      Tunnel(proxy, *std::move(addresses));
+    });
   }
 
   void Tunnel(const base::Url& proxy, std::vector<std::string> addresses) {
     std::unique_ptr<ByteStream> stream = ConnectTcp(loop_, std::move(addresses), proxy.port);
     if (proxy.scheme == "https") {
-      // client-go, too, holds the proxy to the cluster's CA. It has no use for our certificate.
-      auto secured = tls_.Start(std::move(stream), {.server_name = proxy.host,
-                                                    .ca_pem = dial_.ca_pem,
-                                                    .verify = !dial_.insecure_skip_tls_verify});
+      // As in client-go, the cluster's CA verifies the proxy. The proxy gets no client certificate.
+      auto secured = StartTls(std::move(stream), TlsOptions(proxy.host));
       if (!secured.ok()) return FailProxy(secured.status());
       stream = *std::move(secured);
     }
@@ -84,21 +131,41 @@ class Attempt {
   }
 
   void Secure(std::unique_ptr<ByteStream> below) {
-    auto stream = tls_.Start(std::move(below), {.server_name = dial_.server_name,
-                                                .ca_pem = dial_.ca_pem,
-                                                .verify = !dial_.insecure_skip_tls_verify,
-                                                .http2 = true,
-                                                .pair = dial_.pair});
+    base::TlsClientOptions options = TlsOptions(dial_.server_name);
+    options.alpn = {"h2", "http/1.1"};
+    options.pair = dial_.pair;
+    auto stream = StartTls(std::move(below), options);
     if (!stream.ok()) return Finish(stream.status());
     stream_ = *std::move(stream);
     Handshake();
   }
 
+  base::TlsClientOptions TlsOptions(const std::string& server_name) const {
+    return {.server_name = server_name,
+            .roots = roots_,
+            .verify = !dial_.insecure_skip_tls_verify,
+            .now = loop_.Now()};
+  }
+
   void Handshake() {
     const absl::StatusOr<bool> over = stream_->Handshake();
     if (!over.ok()) return Finish(over.status());
-    if (!*over) return stream_->WhenReadable([this] { Handshake(); });
-    Finish(StartHttp2(loop_, std::move(stream_), base::JoinHostPort(dial_.host, dial_.port)));
+    if (*over) return StartHttp();
+    if (stream_->last_received() != last_received_) {
+      last_received_ = stream_->last_received();
+      ReportProgress(dial_.proxy_url.empty() ? "the TLS handshake"
+                                             : "the proxy's tunnel or the TLS handshake");
+    }
+    stream_->WhenReadable([this] { Handshake(); });
+  }
+
+  void StartHttp() {
+    const auto start = stream_->negotiated_http2() ? StartHttp2 : StartHttp1;
+    Finish(start(loop_, std::move(stream_), base::JoinHostPort(dial_.host, dial_.port)));
+  }
+
+  void ReportProgress(absl::string_view step) const {
+    if (dial_.progress) dial_.progress(step);
   }
 
   void FailProxy(const absl::Status& status) {
@@ -112,19 +179,21 @@ class Attempt {
   }
 
   base::RealLoop& loop_;
-  TlsClient& tls_;
+  Transport& transport_;
   const Dial dial_;
   Connected done_;
+  std::shared_ptr<const base::TrustBundle> roots_;
   std::unique_ptr<TlsStream> stream_;
+  base::MonoTime last_received_;
   base::Handle step_;
 };
 
 class Http2Transport final : public Transport {
  public:
-  explicit Http2Transport(base::RealLoop& loop) : loop_(loop) {}
+  explicit Http2Transport(base::RealLoop& loop) : loop_(loop), look_ups_(loop), roots_(loop) {}
 
   base::Handle Resolve(const std::string& host, std::function<void(Addresses)> done) override {
-    return base::Compute(loop_, [host] { return LookUp(host); }, std::move(done));
+    return look_ups_.Run(host, [host] { return LookUpHost(host); }, std::move(done));
   }
 
   std::string ProxyFor(const std::string& host, int port) override {
@@ -133,14 +202,15 @@ class Http2Transport final : public Transport {
 
   base::Handle Connect(Dial dial, Connected done) override {
     return base::Handle::Own(
-        std::make_unique<Attempt>(loop_, tls_, std::move(dial), std::move(done)));
+        std::make_unique<Attempt>(loop_, *this, roots_, std::move(dial), std::move(done)));
   }
 
  private:
   base::RealLoop& loop_;
   const std::string proxy_ = FromEnvironment("HTTPS_PROXY", "https_proxy");
   const std::string no_proxy_ = FromEnvironment("NO_PROXY", "no_proxy");
-  TlsClient tls_;
+  SingleFlight<Addresses> look_ups_;
+  RootCache roots_;
 };
 
 }  // namespace

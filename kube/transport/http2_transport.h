@@ -7,7 +7,8 @@
 
 namespace mooring::kube {
 
-// HTTP/2 over TLS. Many clients can share one. Make and destroy it on the loop.
+// The real network: HTTP/2 over TLS, or HTTP/1.1 if the server does not offer HTTP/2. Many clients
+// can share one. Make and destroy it on the loop.
 std::unique_ptr<Transport> NewHttp2Transport(base::RealLoop& loop);
 
 }  // namespace mooring::kube

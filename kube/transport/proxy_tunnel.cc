@@ -38,11 +38,11 @@ class Tunnel final : public ByteStream {
   Tunnel(std::unique_ptr<ByteStream> below, base::Url proxy, std::string host, int port)
       : below_(std::move(below)), proxy_(std::move(proxy)), host_(std::move(host)), port_(port) {
     if (!absl::StartsWith(proxy_.scheme, "socks5")) {
-      Ask(HttpConnect(), &Tunnel::OnHttpReply);
+      Send(HttpConnect(), &Tunnel::OnHttpReply);
     } else if (proxy_.user.empty()) {
-      Ask({kSocksVersion, 1, kNoLogin}, &Tunnel::OnSocksMethod);
+      Send({kSocksVersion, 1, kNoLogin}, &Tunnel::OnSocksMethod);
     } else {
-      Ask({kSocksVersion, 2, kNoLogin, kPasswordLogin}, &Tunnel::OnSocksMethod);
+      Send({kSocksVersion, 2, kNoLogin, kPasswordLogin}, &Tunnel::OnSocksMethod);
     }
   }
 
@@ -63,11 +63,13 @@ class Tunnel final : public ByteStream {
     below_->WhenReadable(std::move(ready));
   }
 
+  base::MonoTime last_received() const override { return below_->last_received(); }
+
  private:
-  // Looks at reply_, and does nothing until that is whole.
+  // A step of the negotiation. It does nothing until reply_ holds a complete message.
   using Step = absl::Status (Tunnel::*)();
 
-  // A TLS server never speaks first, so nothing that is read here can be the server's.
+  // A TLS server never speaks first, so every byte that is read here comes from the proxy.
   absl::Status Negotiate() {
     while (expect_ != nullptr) {
       std::array<char, 1024> buffer{};
@@ -80,14 +82,14 @@ class Tunnel final : public ByteStream {
     return absl::OkStatus();
   }
 
-  void Ask(const std::string& question, Step expect) {
+  void Send(const std::string& message, Step expect) {
     reply_.clear();
     expect_ = expect;
-    below_->Write(question);
+    below_->Write(message);
   }
 
   absl::Status Open() {
-    Ask(std::exchange(early_, {}), nullptr);
+    Send(std::exchange(early_, {}), nullptr);
     return absl::OkStatus();
   }
 
@@ -119,8 +121,8 @@ class Tunnel final : public ByteStream {
     if (proxy_.user.size() > kMaxSocksField || proxy_.password.size() > kMaxSocksField) {
       return absl::UnavailableError("the user or the password is over 255 bytes");
     }
-    Ask(kLoginVersion + WithLength(proxy_.user) + WithLength(proxy_.password),
-        &Tunnel::OnSocksLogin);
+    Send(kLoginVersion + WithLength(proxy_.user) + WithLength(proxy_.password),
+         &Tunnel::OnSocksLogin);
     return absl::OkStatus();
   }
 
@@ -135,16 +137,16 @@ class Tunnel final : public ByteStream {
     const auto ip = base::IpAddress::Parse(host_);
     request += ip ? (ip->is_v4() ? kIpv4 : kIpv6) + ip->bytes() : kName + WithLength(host_);
     request += {static_cast<char>(port_ >> 8), static_cast<char>(port_)};
-    Ask(request, &Tunnel::OnSocksReply);
+    Send(request, &Tunnel::OnSocksReply);
     return absl::OkStatus();
   }
 
-  // Version, verdict, a zero, then a kind of address, the address and a port.
+  // The reply holds a version, a code, a zero, an address type, an address and a port.
   absl::Status OnSocksReply() {
     if (reply_.size() < 5) return absl::OkStatus();
-    if (const auto verdict = static_cast<uint8_t>(reply_[1]); verdict != 0) {
+    if (const auto code = static_cast<uint8_t>(reply_[1]); code != 0) {
       return absl::UnavailableError(absl::StrCat(
-          "it answered: ", verdict < kSocksReplies.size() ? kSocksReplies[verdict] : "no"));
+          "it answered: ", code < kSocksReplies.size() ? kSocksReplies[code] : "an unknown error"));
     }
     size_t address_size = reply_[3] == kIpv4 ? 4 : 16;
     if (reply_[3] == kName) address_size = 1 + static_cast<uint8_t>(reply_[4]);
@@ -157,7 +159,7 @@ class Tunnel final : public ByteStream {
   const int port_;
   Step expect_ = nullptr;  // Null once the tunnel is open.
   std::string reply_;
-  std::string early_;  // Written before it was open.
+  std::string early_;  // Bytes that were written before the tunnel was open.
 };
 
 }  // namespace

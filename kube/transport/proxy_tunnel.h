@@ -8,7 +8,7 @@
 
 namespace mooring::kube {
 
-// Asks the proxy at the other end of `below` for a way to the host, with CONNECT or SOCKS 5 as its
+// Asks the proxy at the other end of `below` to connect to the host, with CONNECT or SOCKS 5 as its
 // scheme says. The proxy looks up the name. Errors are Unavailable, and name the proxy.
 std::unique_ptr<ByteStream> OpenTunnel(std::unique_ptr<ByteStream> below, base::Url proxy,
                                        std::string host, int port);

@@ -21,19 +21,41 @@ using Socket = boost::asio::posix::stream_descriptor;
 // Far above any request, so only a peer that has stopped reading gets here.
 constexpr size_t kMaxUnsent = size_t{64} << 20;
 
+void SetOptions(int fd) {
+  const auto set = [fd](int level, int option, int value) {
+    setsockopt(fd, level, option, &value, sizeof(value));
+  };
+  set(IPPROTO_TCP, TCP_NODELAY, 1);
+  // A watch over HTTP/1.1 has no pings. Probes keep its entry in a NAT alive, and end it after a
+  // minute if the peer has gone.
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  set(IPPROTO_TCP, TCP_KEEPIDLE, 30);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, 10);
+  set(IPPROTO_TCP, TCP_KEEPCNT, 3);
+}
+
 class TcpStream final : public ByteStream {
  public:
   TcpStream(base::RealLoop& loop, std::vector<std::string> addresses, int port)
-      : socket_(base::IoContext(loop)), untried_(std::move(addresses)), port_(port) {
+      : loop_(loop), socket_(base::IoContext(loop)), untried_(std::move(addresses)), port_(port) {
     ConnectNext(EDESTADDRREQ);
+  }
+
+  TcpStream(base::RealLoop& loop, base::Descriptor connected)
+      : loop_(loop), socket_(base::IoContext(loop)), last_received_(loop.Mono()) {
+    error_ = Assign(connected);
+    connected_ = error_ == 0;
   }
 
   absl::StatusOr<size_t> Read(absl::Span<char> buffer) override {
     if (connected_) {
-      // Also after a failed write: what the peer said before it closed tells more than EPIPE.
+      // Read even after a failed write, because the peer's last bytes explain more than EPIPE.
       const ssize_t size = recv(socket_.native_handle(), buffer.data(), buffer.size(), 0);
-      if (size > 0) return size;
-      if (size == 0) return absl::UnavailableError("the connection was closed");
+      if (size > 0) {
+        last_received_ = loop_.Mono();
+        return size;
+      }
+      if (size == 0) return absl::UnavailableError(kClosedByPeer);
       if (errno != EAGAIN) error_ = errno;
     }
     if (error_ == 0) return 0;
@@ -52,6 +74,8 @@ class TcpStream final : public ByteStream {
     ready_ = std::move(ready);
     if (connected_) Await(Socket::wait_read, &TcpStream::Wake);
   }
+
+  base::MonoTime last_received() const override { return last_received_; }
 
  private:
   void Await(Socket::wait_type what, void (TcpStream::*step)()) {
@@ -74,7 +98,7 @@ class TcpStream final : public ByteStream {
     Wake();
   }
 
-  // Gives an errno. Asio's own sockets would be inherited by an embedder's child processes.
+  // Returns an errno. Asio's own sockets would be inherited by an embedder's child processes.
   int Begin(const std::string& address) {
     const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     addrinfo* found = nullptr;
@@ -84,11 +108,15 @@ class TcpStream final : public ByteStream {
     const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> peer(found, freeaddrinfo);
     base::Descriptor fd(socket(peer->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (!fd) return errno;
-    const int on = 1;
-    setsockopt(fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+    SetOptions(fd.get());
     if (connect(fd.get(), peer->ai_addr, peer->ai_addrlen) != 0 && errno != EINPROGRESS) {
       return errno;
     }
+    return Assign(fd);
+  }
+
+  // Returns an errno.
+  int Assign(base::Descriptor& fd) {
     boost::system::error_code error;
     if (socket_.assign(fd.get(), error)) return error.value();
     fd.Release();
@@ -104,6 +132,7 @@ class TcpStream final : public ByteStream {
       return ConnectNext(error);
     }
     connected_ = true;
+    last_received_ = loop_.Mono();
     Flush();
     Wake();
   }
@@ -113,7 +142,7 @@ class TcpStream final : public ByteStream {
     const ssize_t size =
         send(socket_.native_handle(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
     if (size < 0 && errno != EAGAIN) return Fail(errno);
-    // A copy, so that an idle connection holds no buffer.
+    // Copying the rest frees the buffer, so that an idle connection holds none.
     if (size > 0) unsent_.substr(size).swap(unsent_);
     if (!unsent_.empty()) Await(Socket::wait_write, &TcpStream::Flush);
   }
@@ -125,10 +154,12 @@ class TcpStream final : public ByteStream {
     shutdown(socket_.native_handle(), SHUT_RDWR);
   }
 
+  const base::Loop& loop_;
   Socket socket_;
   std::vector<std::string> untried_;
-  const int port_;
+  const int port_ = 0;
   bool connected_ = false;
+  base::MonoTime last_received_;
   int error_ = 0;
   std::string unsent_;
   std::function<void()> ready_;
@@ -140,6 +171,10 @@ class TcpStream final : public ByteStream {
 std::unique_ptr<ByteStream> ConnectTcp(base::RealLoop& loop, std::vector<std::string> addresses,
                                        int port) {
   return std::make_unique<TcpStream>(loop, std::move(addresses), port);
+}
+
+std::unique_ptr<ByteStream> AdoptSocket(base::RealLoop& loop, base::Descriptor socket) {
+  return std::make_unique<TcpStream>(loop, std::move(socket));
 }
 
 }  // namespace mooring::kube

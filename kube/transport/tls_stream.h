@@ -1,41 +1,24 @@
 #pragma once
 
-#include <map>
 #include <memory>
-#include <string>
 
 #include "absl/status/statusor.h"
-#include "base/pki/x509.h"
+#include "base/tls/client_tls.h"
 #include "kube/transport/byte_stream.h"
-
-struct ssl_ctx_st;
 
 namespace mooring::kube {
 
+// The client's side of TLS, on top of another stream.
 class TlsStream : public ByteStream {
  public:
-  // Whether the handshake is over. Fails with the codes of Transport::Connect.
+  // Advances the handshake, and returns whether it is over. Fails with the codes of
+  // Transport::Connect.
   virtual absl::StatusOr<bool> Handshake() = 0;
+  // After the handshake, whether the server chose h2 from the protocols that were offered.
+  virtual bool negotiated_http2() const = 0;
 };
 
-struct TlsOptions {
-  std::string server_name;  // A name or an IP address.
-  std::string ca_pem;       // Empty: the system's roots.
-  bool verify = true;
-  bool http2 = false;  // Whether the server must agree to it.
-  std::shared_ptr<const base::KeyPair> pair;
-};
-
-// Makes client connections. Those that trust the same roots share one parsed copy of them.
-class TlsClient {
- public:
-  absl::StatusOr<std::unique_ptr<TlsStream>> Start(std::unique_ptr<ByteStream> below,
-                                                   const TlsOptions& options);
-
- private:
-  absl::StatusOr<ssl_ctx_st*> Context(const std::string& ca_pem);
-
-  std::map<std::string, std::shared_ptr<ssl_ctx_st>> contexts_;
-};
+absl::StatusOr<std::unique_ptr<TlsStream>> StartTls(std::unique_ptr<ByteStream> below,
+                                                    const base::TlsClientOptions& options);
 
 }  // namespace mooring::kube

@@ -29,6 +29,8 @@ struct WireReader {
   std::function<void(int status, const HttpFields&)> headers;
   std::function<void(absl::string_view)> data;
   std::function<void(absl::Status)> done;
+  // Receives HTTP/2 trailers, before `done`. It may be null.
+  std::function<void(const HttpFields&)> trailers;
 };
 
 // One HTTP/2 or HTTP/1.1 connection. It may be destroyed from inside any of its callbacks, and no
