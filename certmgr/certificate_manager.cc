@@ -10,15 +10,17 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
-#include "base/fs/directory_lock.h"
+#include "base/fs/locked_directory.h"
 #include "base/net/ip.h"
-#include "base/thread/callback_thread.h"
+#include "base/thread/hook_runner.h"
 #include "base/thread/watched.h"
 #include "base/util/try.h"
 #include "certmgr/rotation/load_best.h"
 #include "certmgr/rotation/rotator.h"
 #include "kube/session/session.h"
 #include "mooring/certificate_manager.h"
+#include "base/thread/no_throw.h"
+#include "base/env/thread_waits.h"
 
 namespace mooring {
 namespace {
@@ -67,74 +69,88 @@ struct FixedNamesKeeper {
   certmgr::CertificateSlot slot;
   certmgr::Rotator rotator;
   base::Handle loading;
+  base::Handle changed;
 };
 
 }  // namespace
 
 struct CertificateManager::State {
+  explicit State(Options& options)
+      : on_certificate(std::move(options.on_certificate)),
+        hooks(options.log ? options.log : base::WriteToStderr, 0),
+        certificate_queue(hooks.AddQueue("on_certificate")),
+        directory(options.directory, 0755) {}
+
   void OnChanged() {
     const std::optional<CertificateInfo> info = keeper->slot.info();
     if (!info || info->path.empty()) return;
     stored.Set(keeper->slot.usable() ? info : std::nullopt);
     if (info->chain_pem == announced_chain) return;
     announced_chain = info->chain_pem;
-    if (on_certificate)
-      callbacks->PostLatest("certificate", [this, info] { on_certificate(*info); });
+    if (on_certificate) {
+      certificate_queue.PostLatest("certificate", [this, info] { on_certificate(*info); });
+    }
   }
 
-  base::Descriptor lock;
-  std::function<void(const CertificateInfo&)> on_certificate;
+  const std::function<void(const CertificateInfo&)> on_certificate;
+  base::HookRunner hooks;
+  base::HookQueue& certificate_queue;
+  base::LockedDirectory directory;
   base::Watched<std::optional<CertificateInfo>> stored;
-  std::unique_ptr<kube::Session> session;
-  std::unique_ptr<base::CallbackThread> callbacks;
-  // These live on the loop.
-  std::unique_ptr<FixedNamesKeeper> keeper;
+  // These are used on the loop.
+  FixedNamesKeeper* keeper = nullptr;  // The session owns it.
   std::string announced_chain;
-  base::Handle subscription;
+  std::unique_ptr<kube::Session> session;
 };
 
 absl::StatusOr<std::unique_ptr<CertificateManager>> CertificateManager::Start(Options options) {
-  MOORING_ASSIGN(base::Names names, NamesFor(options));
-  const base::Logger log(base::NonBlockingSink(options.log ? options.log : base::WriteToStderr), 0);
-  auto state = std::make_unique<State>();
-  MOORING_ASSIGN(state->session, kube::Session::Open(options.kubeconfig, log));
-  MOORING_ASSIGN(state->lock, base::LockDirectory(options.directory, 0755));
-  state->on_certificate = options.on_certificate;
-  state->callbacks = std::make_unique<base::CallbackThread>(log);
-  state->session->Keep([&, raw = state.get()] {
-    raw->keeper = std::make_unique<FixedNamesKeeper>(*raw->session, options, std::move(names));
-    raw->subscription = raw->keeper->slot.Subscribe([raw] { raw->OnChanged(); });
-    return base::Handle([raw] { raw->keeper.reset(); });
+  return base::NoThrow([&]() -> absl::StatusOr<std::unique_ptr<CertificateManager>> {
+    MOORING_ASSIGN(base::Names names, NamesFor(options));
+    auto owned = std::make_unique<State>(options);
+    State& state = *owned;
+    MOORING_ASSIGN(state.session, kube::Session::Open(options.kubeconfig, state.hooks.log(), state.directory.files()));
+    MOORING_TRY(state.directory.Lock());
+    kube::Session& session = *state.session;
+    session.Keep([&] { return base::ReportThreadTrouble(session.env(), session.loop(), state.hooks); });
+    session.Keep([&] {
+      auto keeper = std::make_unique<FixedNamesKeeper>(session, options, std::move(names));
+      keeper->changed = keeper->slot.Subscribe([&state] { state.OnChanged(); });
+      state.keeper = keeper.get();
+      return base::Handle::Own(std::move(keeper));
+    });
+    return std::unique_ptr<CertificateManager>(new CertificateManager(std::move(owned)));
   });
-  return std::unique_ptr<CertificateManager>(new CertificateManager(std::move(state)));
 }
 
 CertificateManager::CertificateManager(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
-CertificateManager::~CertificateManager() {
-  // A callback that is running may still call this object.
-  state_->session->loop().Run([this] { state_->subscription.Reset(); });
-  state_->callbacks.reset();
-  state_->session.reset();
-}
+// A hook that is running may still call this object, so the hooks end first.
+CertificateManager::~CertificateManager() { state_->hooks.Shutdown(); }
 
 absl::StatusOr<CertificateInfo> CertificateManager::WaitForCertificate(
     absl::Duration timeout) const {
-  const auto is_set = [](const auto& certificate) { return certificate.has_value(); };
-  if (const auto certificate = state_->stored.Await(is_set, timeout)) return *certificate;
-  std::string message = "there is no valid certificate yet";
-  for (const Wait& wait : Waits())
-    absl::StrAppend(&message, "; ", wait.reason, ": ", wait.message, "; remedy: ", wait.remedy);
-  return absl::DeadlineExceededError(message);
+  return base::NoThrow([&]() -> absl::StatusOr<CertificateInfo> {
+    const auto is_set = [](const auto& certificate) { return certificate.has_value(); };
+    if (const auto certificate = state_->stored.Await(is_set, timeout)) return *certificate;
+    std::string message = "there is no valid certificate yet";
+    for (const Wait& wait : Waits()) {
+      absl::StrAppend(&message, "; ", wait.reason, ": ", wait.message, "; remedy: ", wait.remedy);
+    }
+    return absl::DeadlineExceededError(message);
+  });
 }
 
 void CertificateManager::Rotate() {
-  state_->session->loop().Run([this] { state_->keeper->rotator.RotateNow(); });
+  base::CatchExceptions([this] {
+    state_->session->loop().Run([this] { state_->keeper->rotator.RotateNow(); });
+  }).IgnoreError();
 }
 
 std::vector<Wait> CertificateManager::Waits() const {
   std::vector<Wait> waits;
-  state_->session->loop().Run([&] { waits = state_->session->env().waits.List(); });
+  base::CatchExceptions([&] {
+    state_->session->loop().Run([&] { waits = state_->session->env().waits.List(); });
+  }).IgnoreError();
   return waits;
 }
 

@@ -1,14 +1,16 @@
 // The C++ API, with Agents in this process.
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <future>
 #include <memory>
-#include <mutex>
 #include <stdexcept>
 #include <string>
 #include <thread>
 #include <utility>
 #include <vector>
+#include <chrono>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -20,49 +22,13 @@
 #include "e2e/harness/story.h"
 #include "mooring/agent.h"
 #include "tools/cluster/namespace.h"
+#include "e2e/agent/embedded_agent.h"
 
 namespace mooring::e2e {
 namespace {
 
 using kubelet::Agent;
 using kubelet::Hooks;
-
-constexpr absl::Duration kPatience = absl::Seconds(90);
-
-// What hooks have been told, for the test's own thread to read.
-class Heard {
- public:
-  void Add(std::string item) {
-    const std::lock_guard lock(mutex_);
-    items_.push_back(std::move(item));
-  }
-  int Count(const std::string& part) const {
-    const std::lock_guard lock(mutex_);
-    return std::ranges::count_if(
-        items_, [&](const std::string& item) { return absl::StrContains(item, part); });
-  }
-  void Await(const std::string& part) const {
-    e2e::Await("a hook to hear of " + part, [&] { return Count(part) > 0; });
-  }
-
- private:
-  mutable std::mutex mutex_;
-  std::vector<std::string> items_;
-};
-
-std::unique_ptr<Agent> NewAgent(Node& node, Hooks hooks = {}) {
-  if (!hooks.log) hooks.log = [](const LogRecord&) {};
-  node.config["nodeLeaseDurationSeconds"] = "8";
-  return Must(Agent::Create(Must(kubelet::OptionsFromFlags(node.Args())), std::move(hooks)));
-}
-
-std::unique_ptr<Agent> ReadyAgent(Node& node, Hooks hooks = {}) {
-  std::unique_ptr<Agent> agent = NewAgent(node, std::move(hooks));
-  Must(agent->Start());
-  Must(agent->WaitForReady(kPatience));
-  Await("a serving certificate", [&] { return node.Secure("/healthz").ok(); });
-  return agent;
-}
 
 void AwaitNotReady(const Node& node, const std::string& why) {
   Await("NotReady because of " + why, [&] {
@@ -81,7 +47,7 @@ STORY(Embedding, FactsReachTheNodeAndLeaveItWhenWithdrawn) {
   const auto agent = NewAgent(node);
   Must(agent->SetFacts("early", {.capacity = {{"memory", "3Gi"}}}));
   Must(agent->Start());
-  Must(agent->WaitForFirstReport(kPatience));
+  Must(agent->WaitForFirstReport(kTimeout));
   EXPECT_EQ(node.Object()["status"]["capacity"]["memory"].str(), "3Gi");
 
   Must(agent->SetFacts("gpus", {.capacity = {{"example.com/gpu", "2"}},
@@ -129,7 +95,7 @@ STORY(Embedding, FactsThatANodeCouldNotReportAreRefusedByName) {
   EXPECT_FALSE(Exists(node.cert_dir())) << "an Agent that never started wrote to the disk";
 }
 
-STORY(Embedding, ABurstFromManyThreadsIsMergedAndEndsOnTheLastWord) {
+STORY(Embedding, ABurstFromManyThreadsIsMergedAndEndsWithTheLastValues) {
   constexpr int kThreads = 4;
   constexpr int kChanges = 100;
   Node node("burst");
@@ -152,35 +118,38 @@ STORY(Embedding, ABurstFromManyThreadsIsMergedAndEndsOnTheLastWord) {
              absl::StrCat(kChanges);
     });
   }
-  EXPECT_LT(node.StatusWrites(began).size(), kThreads * kChanges / 2);
+  // The rate limit allows ten writes at once, and then one a second.
+  const auto writes = static_cast<int64_t>(node.StatusWrites(began).size());
+  EXPECT_LE(writes, 10 + 1 + absl::ToInt64Seconds(absl::Now() - began));
+  EXPECT_LT(writes, kThreads * kChanges / 2);
 }
 
-STORY(Embedding, AHealthCheckThatFailsThrowsOrHangsHoldsReadyButNotTheHeartbeat) {
-  enum Mood { kWell, kFailing, kThrowing, kHanging };
-  std::atomic<Mood> mood = kWell;
+STORY(Embedding, AHealthCheckThatFailsThrowsOrHangsBlocksReadyButNotTheHeartbeat) {
+  enum Behaviour { kPassing, kFailing, kThrowing, kHanging };
+  std::atomic<Behaviour> behaviour = kPassing;
   Node node("checked");
   const auto agent = ReadyAgent(node);
-  const auto check = [&mood] {
-    mood.wait(kHanging);
-    if (mood == kThrowing) throw std::runtime_error("a tantrum");
-    return mood == kFailing ? absl::UnavailableError("the daemon is down") : absl::OkStatus();
+  const auto check = [&behaviour] {
+    behaviour.wait(kHanging);
+    if (behaviour == kThrowing) throw std::runtime_error("a broken invariant");
+    return behaviour == kFailing ? absl::UnavailableError("the daemon is down") : absl::OkStatus();
   };
   Must(agent->AddHealthCheck("daemon", check, absl::Milliseconds(200)));
   EXPECT_TRUE(absl::IsAlreadyExists(agent->AddHealthCheck("daemon", check)));
-  const base::Handle release([&mood] {
-    mood = kWell;
-    mood.notify_all();
+  const base::Handle release([&behaviour] {
+    behaviour = kPassing;
+    behaviour.notify_all();
   });
 
   for (const auto& [next, why] :
-       {std::pair(kFailing, "the daemon is down"), std::pair(kThrowing, "a tantrum"),
+       {std::pair(kFailing, "the daemon is down"), std::pair(kThrowing, "a broken invariant"),
         std::pair(kHanging, "no answer")}) {
-    mood = next;
+    behaviour = next;
     AwaitNotReady(node, why);
   }
   AwaitRenewal(node);
-  mood = kWell;
-  mood.notify_all();
+  behaviour = kPassing;
+  behaviour.notify_all();
   Await("Ready again", [&] { return node.Ready(); });
 }
 
@@ -194,66 +163,62 @@ STORY(Embedding, HooksThatHangOrThrowNeverStopTheHeartbeat) {
                       }});
   const base::Handle release([&] { released.set_value(); });
   Must(agent->Start());
-  Must(agent->WaitForReady(kPatience));
+  Must(agent->WaitForReady(kTimeout));
   AwaitRenewal(node);
   AwaitRenewal(node);
   EXPECT_TRUE(agent->Status().last_heartbeat);
 }
 
-STORY(Embedding, HooksHearOfTheNodeEachCertificateAndTheLog) {
-  Heard heard;
+STORY(Embedding, HooksAreToldOfTheNodeEachCertificateAndTheLog) {
+  HookCalls calls;
   Node node("observed");
   const auto agent = ReadyAgent(
-      node, {.log = [&](const LogRecord& record) { heard.Add("log " + record.text); },
+      node, {.log = [&](const LogRecord& record) { calls.Add("log " + record.text); },
              .on_node =
                  [&](const kubelet::Node* seen) {
-                   heard.Add(seen && seen->unschedulable ? "cordoned" : "node");
+                   calls.Add(seen && seen->unschedulable ? "cordoned" : "node");
                  },
              .on_certificate = [&](CertificateKind,
-                                   const CertificateInfo& info) { heard.Add(info.chain_pem); }});
+                                   const CertificateInfo& info) { calls.Add(info.chain_pem); }});
   Patch(node.path(), R"({"spec":{"unschedulable":true}})");
-  heard.Await("cordoned");
-  heard.Await("log \"Starting\"");
+  calls.Await("cordoned");
+  calls.Await("log \"Starting\"");
 
   for (const CertificateKind kind : {CertificateKind::kClient, CertificateKind::kServing}) {
     const AgentStatus status = agent->Status();
     const auto& before =
         kind == CertificateKind::kClient ? status.client_certificate : status.serving_certificate;
     ASSERT_TRUE(before);
-    heard.Await(before->chain_pem);
-    const CertificateInfo after = Must(agent->Rotate(kind, kPatience));
+    calls.Await(before->chain_pem);
+    const CertificateInfo after = Must(agent->Rotate(kind, kTimeout));
     EXPECT_NE(after.chain_pem, before->chain_pem);
-    heard.Await(after.chain_pem);
+    calls.Await(after.chain_pem);
   }
-  EXPECT_EQ(heard.Count("PRIVATE KEY") + heard.Count(node.token().substr(7)), 0);
+  EXPECT_EQ(calls.Count("PRIVATE KEY") + calls.Count(node.token().substr(7)), 0);
 }
 
 STORY(Embedding, AnEmbedderWatchesItsPodsAndWritesTheirStatus) {
-  Heard heard;
+  HookCalls calls;
   Node node("pod-host");
   std::unique_ptr<Agent> agent;
   agent = NewAgent(node, {.on_pod = [&](const Pod& pod, bool deleted) {
-                     if (deleted) return heard.Add("gone " + pod.name);
+                     if (deleted) return calls.Add("gone " + pod.name);
                      Pod replaced = pod;
                      replaced.uid = "00000000-0000-0000-0000-000000000000";
                      if (!agent->SetPodStatus(replaced, R"({"phase":"Failed"})").ok())
-                       heard.Add("refused");
+                       calls.Add("refused");
                      agent->SetPodStatus(pod, R"({"phase":"Running"})").IgnoreError();
                    }});
   const base::Handle stop([&] { agent->Stop(); });
   Must(agent->Start());
-  Must(agent->WaitForReady(kPatience));
+  Must(agent->WaitForReady(kTimeout));
   EXPECT_EQ(node.Object()["status"]["allocatable"]["pods"].str(), "110");
 
-  const std::string pods = "/api/v1/namespaces/default/pods";
-  Create(
-      pods,
-      R"({"metadata":{"name":"guest"},"spec":{"nodeName":"pod-host","automountServiceAccountToken":false,
-                   "containers":[{"name":"c","image":"none"}]}})");
-  Await("Running", [&] { return Get(pods + "/guest")["status"]["phase"].str() == "Running"; });
-  EXPECT_GT(heard.Count("refused"), 0);
-  Delete(pods + "/guest?gracePeriodSeconds=0");
-  heard.Await("gone guest");
+  const std::string pod = CreatePod(node, "guest");
+  Await("Running", [&] { return Get(pod)["status"]["phase"].str() == "Running"; });
+  EXPECT_GT(calls.Count("refused"), 0);
+  Delete(pod + "?gracePeriodSeconds=0");
+  calls.Await("gone guest");
 }
 
 STORY(Embedding, CallsGoOutAsTheNode) {
@@ -270,7 +235,7 @@ STORY(Embedding, CallsGoOutAsTheNode) {
       << denied;
 }
 
-STORY(Embedding, ItsOwnRoutesStandBehindThePortsAuthentication) {
+STORY(Embedding, ItsOwnRoutesRequireThePortsAuthentication) {
   Node node("router");
   const auto greet = [](HttpExchange& exchange) {
     exchange.Respond(200, "text/plain", "hello " + exchange.request().user);
@@ -331,7 +296,7 @@ STORY(Embedding, StopNotReadySaysWhyAndFreesTheDirectoryForTheNextAgent) {
   Node node("leaver");
   const auto first = ReadyAgent(node);
   EXPECT_FALSE(NewAgent(node)->Start().ok());
-  Must(first->StopNotReady("firmware update", kPatience));
+  Must(first->StopNotReady("firmware update", kTimeout));
   EXPECT_TRUE(absl::StrContains(node.Condition("Ready")["message"].str(), "firmware update"));
   EXPECT_FALSE(node.Ready());
   EXPECT_TRUE(absl::IsCancelled(first->WaitForReady()));
@@ -353,19 +318,28 @@ STORY(Embedding, AWaitNamesWhatIsMissingAndStopEndsIt) {
     return absl::IsDeadlineExceeded(status) && !waits.empty() &&
            absl::StrContains(status.message(), waits[0].reason);
   });
-  std::future<absl::Status> waiting =
-      std::async(std::launch::async, [&] { return agent->WaitForReady(); });
+  std::atomic<pid_t> waiter = 0;
+  std::future<absl::Status> waiting = std::async(std::launch::async, [&] {
+    waiter = gettid();
+    return agent->WaitForReady();
+  });
+  // The call reaches the loop before the thread first sleeps, and so before Stop does.
+  Await("the waiter to block", [&] {
+    return waiter != 0 && absl::StrContains(ReadFile(absl::StrCat("/proc/thread-self/../", waiter.load(), "/stat")), ") S ");
+  });
+  agent->Status();
+  ASSERT_EQ(waiting.wait_for(std::chrono::milliseconds(200)), std::future_status::timeout);
   agent->Stop();
   EXPECT_TRUE(absl::IsCancelled(waiting.get()));
 }
 
 STORY(Embedding, AnAgentThatStopsForADeletedNodeSaysSo) {
-  Heard heard;
+  HookCalls calls;
   Node node("retired");
   node.flags["on-node-deleted"] = "stop";
-  const auto agent = ReadyAgent(node, {.on_stopped = [&] { heard.Add("stopped"); }});
+  const auto agent = ReadyAgent(node, {.on_stopped = [&] { calls.Add("stopped"); }});
   Delete(node.path());
-  heard.Await("stopped");
+  calls.Await("stopped");
   EXPECT_TRUE(absl::IsCancelled(agent->WaitForReady()));
   EXPECT_FALSE(node.Object());
 }

@@ -1,14 +1,18 @@
 #include "mooring/agent.h"
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
+#include <atomic>
 #include <utility>
+#include <optional>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/env/watchdog.h"
 #include "base/event/real_loop.h"
-#include "base/thread/callback_thread.h"
+#include "base/thread/hook_runner.h"
+#include "base/thread/mutex.h"
+#include "base/thread/no_throw.h"
+#include "base/thread/run_with_limit.h"
 #include "base/util/try.h"
 #include "kubelet/config/complete.h"
 #include "kubelet/config/node_config.h"
@@ -18,75 +22,141 @@
 #include "kubelet/running_agent.h"
 #include "kubelet/server/ports.h"
 #include "nodestatus/config/checks.h"
+#include "base/util/text.h"
 
 namespace mooring::kubelet {
+namespace {
 
+using base::NoThrow;
+
+// Checks the files that the options name. A check that hangs is skipped with a warning, because the
+// node may not need that file. If it does, it reads the file off the loop and shows a wait.
+absl::Status CheckFiles(Options& options, const NodeConfig& config) {
+  const std::pair<const char*, std::function<absl::Status()>> checks[] = {
+      {"--kubeconfig and --bootstrap-kubeconfig",
+       [client = config.client] { return certmgr::CheckClientFiles(base::RealFiles(), client); }},
+      {"the serving certificate's files",
+       [serving = config.serving] {
+         return serving ? certmgr::CheckServingFiles(*base::RealFiles(), *serving)
+                        : absl::OkStatus();
+       }},
+      {"--client-ca-file", [options] { return Ports::Check(options); }}};
+  for (const auto& [what, check] : checks) {
+    if (const std::optional<absl::Status> result = base::RunWithLimit(check, base::kOperationLimit)) {
+      MOORING_TRY(*result);
+    } else {
+      options.warnings.push_back(absl::StrCat("Starting without a check of ", what, ", since reading has taken more than ", absl::FormatDuration(base::kOperationLimit)));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+// An Agent goes through the phases kNew, kRunning, kStopping and kStopped, and never back.
+//
+// The first caller of Stop destroys the RunningAgent, and other callers wait until it has. That
+// step waits for no hook, so a hook may be any of these callers. Then every caller shuts the
+// HookRunner down, which waits for the hooks. The hooks, the loop and the gateway last until the
+// Agent is destroyed, so a hook that is still running after its own call of Stop can use them all.
 class Agent::Impl {
  public:
-  Impl(Options options, NodeConfig config, Hooks hooks, std::unique_ptr<base::RealLoop> loop)
+  Impl(Options options, NodeConfig config, Hooks hooks, std::unique_ptr<base::HookRunner> runner,
+       std::unique_ptr<base::RealLoop> loop)
       : options_(std::move(options)),
         config_(std::move(config)),
         hooks_(std::move(hooks)),
-        log_(base::NonBlockingSink(hooks_.log ? hooks_.log : base::WriteToStderr),
-             options_.verbosity),
-        loop_(std::move(loop)),
-        self_stop_(log_) {}
-
-  ~Impl() {
-    Stop();
-    std::unique_lock lock(mutex_);
-    stopped_.wait(lock, [this] { return phase_ == Phase::kStopped; });
-  }
+        hook_runner_(std::move(runner)),
+        self_stop_(hook_runner_->AddQueue("on_stopped")),
+        loop_(std::move(loop)) {}
 
   absl::Status Start() {
-    const std::lock_guard lock(mutex_);
+    const base::MutexLock lock(mutex_);
     if (phase_ != Phase::kNew) return absl::FailedPreconditionError("an Agent starts only once");
-    MOORING_ASSIGN(running_,
-                   RunningAgent::Open({*loop_, gateway_, options_, config_, hooks_, log_}));
-    phase_ = Phase::kRunning;
-    loop_->Run([this] {
-      Member& member = running_->Begin([this] { StopForDeletedNode(); });
-      member_ = &member;
-      for (auto& [source, facts] : std::exchange(early_facts_, {}))
-        Apply(member, source, std::move(facts));
-      for (const HealthCheck& check : checks_) running_->AddHealthCheck(check);
+    MOORING_ASSIGN(std::unique_ptr<RunningAgent> running,
+                   RunningAgent::Open({*loop_, gateway_, options_, config_, hooks_, *hook_runner_}));
+    const std::map<std::string, Facts> facts = early_facts_;
+    const std::vector<HealthCheck> checks = checks_;
+    loop_->Run([&] {
+      running->Begin([this] { self_stop_.Post([this] { StopForDeletedNode(); }); });
+      member_ = &running->member();
+      for (const auto& [source, reported] : facts) Publish(source, reported);
+      for (const HealthCheck& check : checks) running->AddHealthCheck(check);
     });
+    early_facts_.clear();
+    running_ = std::move(running);
+    phase_ = Phase::kRunning;
     return absl::OkStatus();
   }
 
-  // False if another call had begun to. That one is not waited for: it may be waiting for a hook
-  // which is this caller.
-  bool Stop() {
-    std::unique_lock lock(mutex_);
-    if (phase_ >= Phase::kStopping) return false;
-    phase_ = Phase::kStopping;
-    std::unique_ptr<RunningAgent> running = std::move(running_);
-    lock.unlock();
-    running.reset();
-    lock.lock();
-    phase_ = Phase::kStopped;
-    stopped_.notify_all();
-    return true;
+  void Stop() {
+    stop_requested_ = true;
+    StopWorkAndHooks();
   }
 
   absl::Status SetFacts(const std::string& source, Facts facts) {
-    const std::lock_guard lock(mutex_);
+    MOORING_TRY(nodestatus::CheckFacts(facts));
+    base::MutexLock lock(mutex_);
     if (phase_ == Phase::kNew) {
       early_facts_[source] = std::move(facts);
       return absl::OkStatus();
     }
-    return With([&](Member& member) { Apply(member, source, std::move(facts)); });
+    lock.Unlock();
+    return gateway_.Run([&] { Publish(source, std::move(facts)); });
   }
 
   absl::Status AddHealthCheck(HealthCheck check) {
-    const std::lock_guard lock(mutex_);
+    if (!check.check || check.period <= absl::ZeroDuration()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("health check ", check.name, " needs a function and a period above zero"));
+    }
+    const base::MutexLock lock(mutex_);
     if (phase_ >= Phase::kStopping) return absl::CancelledError("the agent has stopped");
     if (std::ranges::count(checks_, check.name, &HealthCheck::name) > 0) {
       return absl::AlreadyExistsError(absl::StrCat("there is a health check named ", check.name));
     }
     checks_.push_back(check);
-    if (running_) loop_->Run([&] { running_->AddHealthCheck(std::move(check)); });
+    if (RunningAgent* running = running_.get()) {
+      loop_->Run([&] { running->AddHealthCheck(std::move(check)); });
+    }
     return absl::OkStatus();
+  }
+
+  absl::Status ReportNotReady(const std::string& message, absl::Duration timeout) {
+    const std::string why = absl::StrCat("the node agent is stopping: ", message);
+    MOORING_TRY(gateway_.Run([&] {
+      member_->presence().SetFacts(nodestatus::Rank::kBuiltIn, "shutdown", {.not_ready = {why}});
+    }));
+    const std::string printable = base::Printable(why);
+    return WaitUntil(timeout, [&](const nodestatus::Presence::State& state) {
+      return std::ranges::any_of(state.conditions, [&](const Condition& condition) {
+        return condition.type == "Ready" && absl::StrContains(base::Printable(condition.message), printable);
+      });
+    });
+  }
+
+  AgentStatus Status() {
+    AgentStatus status;
+    NoThrow([&] {
+      status.node_name = options_.node_name;
+      return gateway_.Run([&] { status = member_->Status(); });
+    }).IgnoreError();
+    return status;
+  }
+
+  absl::Status WaitUntil(absl::Duration timeout,
+                         const std::function<bool(const nodestatus::Presence::State&)>& condition) {
+    return gateway_.Until(
+        {timeout}, [this](auto changed) { return member_->Subscribe(std::move(changed)); },
+        [&] { return condition(member_->presence().state()); });
+  }
+
+  absl::StatusOr<CertificateInfo> Rotate(CertificateKind kind, absl::Duration timeout) {
+    return gateway_.AwaitValue<CertificateInfo>({timeout}, [&](auto done) {
+      const bool client = kind == CertificateKind::kClient;
+      return RotateCertificate(client ? &member_->client_keeper() : member_->serving_keeper(),
+                               std::move(done));
+    });
   }
 
   absl::StatusOr<std::string> Call(kube::Request request) {
@@ -95,147 +165,139 @@ class Agent::Impl {
         {}, [&](auto done) { return member_->client().Call(std::move(request), std::move(done)); });
   }
 
-  const Options& options() const { return options_; }
-  absl::Status With(const std::function<void(Member&)>& action) {
-    return gateway_.Run([&] { action(*member_); });
-  }
-  absl::Status Until(const Gateway::Limit& limit, const std::function<bool(Member&)>& condition) {
-    return gateway_.Until(
-        limit, [this](auto changed) { return member_->Subscribe(std::move(changed)); },
-        [&] { return condition(*member_); });
-  }
-  absl::StatusOr<CertificateInfo> Rotate(CertificateKind kind, const Gateway::Limit& limit) {
-    return gateway_.AwaitValue<CertificateInfo>(limit, [&](auto done) {
-      return RotateCertificate(
-          kind == CertificateKind::kClient ? &member_->client_keeper() : member_->serving_keeper(),
-          std::move(done));
-    });
-  }
-
  private:
   enum class Phase { kNew, kRunning, kStopping, kStopped };
 
-  static void Apply(Member& member, const std::string& source, Facts facts) {
-    member.presence().SetFacts(nodestatus::Rank::kEmbedder, "embedder/" + source, std::move(facts));
+  void Publish(const std::string& source, Facts facts) {
+    member_->presence().SetFacts(nodestatus::Rank::kEmbedder, "embedder/" + source, std::move(facts));
   }
 
+  void StopWorkAndHooks() {
+    base::MutexLock lock(mutex_);
+    if (phase_ < Phase::kStopping) {
+      phase_ = Phase::kStopping;
+      std::unique_ptr<RunningAgent> running = std::move(running_);
+      lock.Unlock();
+      running.reset();
+      lock.Lock();
+      phase_ = Phase::kStopped;
+      mutex_.NotifyAll();
+    }
+    mutex_.Await([this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return phase_ == Phase::kStopped; });
+    lock.Unlock();
+    hook_runner_->Shutdown();
+  }
+
+  // This runs as a hook, so a Stop on one of the embedder's own threads waits for it.
   void StopForDeletedNode() {
-    self_stop_.Post([this] {
-      if (Stop() && hooks_.on_stopped) hooks_.on_stopped();
-    });
+    StopWorkAndHooks();
+    if (!stop_requested_ && hooks_.on_stopped) hooks_.on_stopped();
   }
 
   const Options options_;
   const NodeConfig config_;
   const Hooks hooks_;
-  const base::Logger log_;
+  const std::unique_ptr<base::HookRunner> hook_runner_;
+  base::HookQueue& self_stop_;
   const std::unique_ptr<base::RealLoop> loop_;
-  Member* member_ = nullptr;
   Gateway gateway_{*loop_};
+  Member* member_ = nullptr;  // It is used on the loop, and only while the gateway is open.
+  std::atomic<bool> stop_requested_ = false;
 
-  std::mutex mutex_;  // Guards the five below. The loop never takes it.
-  std::condition_variable stopped_;
-  Phase phase_ = Phase::kNew;
-  std::unique_ptr<RunningAgent> running_;
-  std::map<std::string, Facts> early_facts_;
-  std::vector<HealthCheck> checks_;
-
-  base::CallbackThread self_stop_;
+  base::Mutex mutex_;  // The loop never takes it.
+  Phase phase_ ABSL_GUARDED_BY(mutex_) = Phase::kNew;
+  std::unique_ptr<RunningAgent> running_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, Facts> early_facts_ ABSL_GUARDED_BY(mutex_);  // Those set before Start.
+  std::vector<HealthCheck> checks_ ABSL_GUARDED_BY(mutex_);
 };
 
 absl::StatusOr<std::unique_ptr<Agent>> Agent::Create(Options options, Hooks hooks) {
-  if (hooks.on_pod) options.accept_pods = true;
-  for (const auto& [prefix, handler] : hooks.routes) {
-    if (!absl::StartsWith(prefix, "/") || !handler) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("route \"", prefix, "\" needs a leading / and a handler"));
+  return NoThrow([&]() -> absl::StatusOr<std::unique_ptr<Agent>> {
+    if (hooks.on_pod) options.accept_pods = true;
+    for (const auto& [prefix, handler] : hooks.routes) {
+      if (!absl::StartsWith(prefix, "/") || !handler) {
+        return absl::InvalidArgumentError(
+            absl::StrCat("route \"", prefix, "\" needs a leading / and a handler"));
+      }
     }
-  }
-  MOORING_ASSIGN(options, Complete(std::move(options)));
-  MOORING_ASSIGN(NodeConfig config, ParseNodeConfig(options));
-  MOORING_TRY(certmgr::CheckClientFiles(base::RealFiles(), config.client));
-  if (config.serving) MOORING_TRY(certmgr::CheckServingFiles(*base::RealFiles(), *config.serving));
-  MOORING_TRY(Ports::Check(options));
-  MOORING_ASSIGN(std::unique_ptr<base::RealLoop> loop, base::RealLoop::Start());
-  return std::unique_ptr<Agent>(new Agent(std::make_unique<Impl>(
-      std::move(options), std::move(config), std::move(hooks), std::move(loop))));
+    MOORING_ASSIGN(options, Complete(std::move(options)));
+    MOORING_ASSIGN(NodeConfig config, ParseNodeConfig(options));
+    MOORING_TRY(CheckFiles(options, config));
+    auto runner = std::make_unique<base::HookRunner>(hooks.log ? hooks.log : base::WriteToStderr,
+                                                     options.verbosity);
+    MOORING_ASSIGN(auto loop, base::RealLoop::Start({.log = runner->log()}));
+    return std::unique_ptr<Agent>(new Agent(std::make_unique<Impl>(std::move(options), std::move(config), std::move(hooks), std::move(runner), std::move(loop))));
+  });
 }
 
 absl::StatusOr<std::unique_ptr<Agent>> Agent::Create(int argc, const char* const* argv,
                                                      Hooks hooks) {
-  MOORING_ASSIGN(Options options, OptionsFromFlags({argv + std::min(argc, 1), argv + argc}));
-  return Create(std::move(options), std::move(hooks));
+  return NoThrow([&]() -> absl::StatusOr<std::unique_ptr<Agent>> {
+    MOORING_ASSIGN(Options options, OptionsFromFlags({argv + std::min(argc, 1), argv + argc}));
+    return Create(std::move(options), std::move(hooks));
+  });
 }
 
 Agent::Agent(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
-// Hooks may call this object until it has stopped.
+// Hooks may call this object until it has stopped, so it stops before any member is destroyed.
 Agent::~Agent() { Stop(); }
 
-absl::Status Agent::Start() { return impl_->Start(); }
+absl::Status Agent::Start() {
+  return NoThrow([&] { return impl_->Start(); });
+}
 
-void Agent::Stop() { impl_->Stop(); }
+void Agent::Stop() {
+  base::CatchExceptions([&] { impl_->Stop(); }).IgnoreError();
+}
 
 absl::Status Agent::StopNotReady(const std::string& message, absl::Duration timeout) {
-  const std::string why = absl::StrCat("the node agent is stopping: ", message);
-  absl::Status status = impl_->With([&](Member& member) {
-    member.presence().SetFacts(nodestatus::Rank::kBuiltIn, "shutdown", {.not_ready = {why}});
-  });
-  status.Update(impl_->Until({timeout}, [&](Member& member) {
-    return std::ranges::any_of(
-        member.presence().state().conditions, [&](const Condition& condition) {
-          return condition.type == "Ready" && absl::StrContains(condition.message, why);
-        });
-  }));
+  absl::Status reported = NoThrow([&] { return impl_->ReportNotReady(message, timeout); });
   Stop();
-  return status;
+  return reported;
 }
 
 absl::Status Agent::SetFacts(const std::string& source, Facts facts) {
-  MOORING_TRY(nodestatus::CheckFacts(facts));
-  return impl_->SetFacts(source, std::move(facts));
+  return NoThrow([&] { return impl_->SetFacts(source, std::move(facts)); });
 }
 
 absl::Status Agent::AddHealthCheck(const std::string& name, std::function<absl::Status()> check,
                                    absl::Duration period) {
-  if (!check || period <= absl::ZeroDuration()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("health check ", name, " needs a function and a period above zero"));
-  }
-  return impl_->AddHealthCheck({name, std::move(check), period});
+  return NoThrow([&] { return impl_->AddHealthCheck({name, std::move(check), period}); });
 }
 
-AgentStatus Agent::Status() const {
-  AgentStatus status{.node_name = impl_->options().node_name};
-  impl_->With([&](Member& member) { status = member.Status(); }).IgnoreError();
-  return status;
-}
+AgentStatus Agent::Status() const { return impl_->Status(); }
 
 absl::Status Agent::WaitForFirstReport(absl::Duration timeout) {
-  return impl_->Until(
-      {timeout}, [](Member& member) { return member.presence().state().last_report.has_value(); });
+  return NoThrow([&] {
+    return impl_->WaitUntil(timeout, [](const auto& state) { return state.last_report.has_value(); });
+  });
 }
 
 absl::Status Agent::WaitForReady(absl::Duration timeout) {
-  return impl_->Until({timeout}, [](Member& member) { return member.presence().state().ready; });
+  return NoThrow([&] { return impl_->WaitUntil(timeout, [](const auto& state) { return state.ready; }); });
 }
 
 absl::StatusOr<CertificateInfo> Agent::Rotate(CertificateKind kind, absl::Duration timeout) {
-  return impl_->Rotate(kind, {timeout});
+  return NoThrow([&] { return impl_->Rotate(kind, timeout); });
 }
 
 absl::StatusOr<std::string> Agent::Call(const ApiRequest& request) {
-  return impl_->Call({.method = request.method,
-                      .target = request.target,
-                      .body = request.body,
-                      .content_type = request.content_type,
-                      .accept = std::string(kube::kJson),
-                      .timeout = request.timeout});
+  return NoThrow([&] {
+    return impl_->Call({.method = request.method,
+                        .target = request.target,
+                        .body = request.body,
+                        .content_type = request.content_type,
+                        .accept = std::string(kube::kJson),
+                        .timeout = request.timeout});
+  });
 }
 
 absl::Status Agent::SetPodStatus(const Pod& pod, const std::string& status_json) {
-  MOORING_ASSIGN(kube::Request request, PodStatusPatch(pod, status_json));
-  return impl_->Call(std::move(request)).status();
+  return NoThrow([&]() -> absl::Status {
+    MOORING_ASSIGN(kube::Request request, PodStatusPatch(pod, status_json));
+    return impl_->Call(std::move(request)).status();
+  });
 }
 
 }  // namespace mooring::kubelet

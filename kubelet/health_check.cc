@@ -1,75 +1,70 @@
 #include "kubelet/health_check.h"
 
-#include <exception>
+#include <memory>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/thread/no_throw.h"
 
 namespace mooring::kubelet {
 namespace {
 
-absl::Status Guarded(const std::function<absl::Status()>& check) {
-  try {
-    return check();
-  } catch (const std::exception& error) {
-    return absl::InternalError(absl::StrCat("it threw: ", error.what()));
-  } catch (...) {
-    return absl::InternalError("it threw");
-  }
-}
+constexpr int kPeriodsUntilOverdue = 3;
 
-class Runner : public std::enable_shared_from_this<Runner> {
+class PeriodicCheck : public std::enable_shared_from_this<PeriodicCheck> {
  public:
-  Runner(base::Loop& loop, nodestatus::Presence& presence, base::CallbackThread& thread,
-         HealthCheck check)
-      : loop_(loop), presence_(presence), thread_(thread), check_(std::move(check)) {
-    Say({.pending = true});
+  // A check that hangs is reported through Ready, so its queue needs no limit of its own.
+  PeriodicCheck(base::Loop& loop, nodestatus::Presence& presence, base::HookRunner& hooks,
+                HealthCheck check)
+      : loop_(loop),
+        presence_(presence),
+        queue_(hooks.AddQueue("health check " + check.name, absl::InfiniteDuration())),
+        check_(std::make_shared<HealthCheck>(std::move(check))) {
+    Publish({.pending = true});
   }
 
-  void Ask() {
-    base::Loop& loop = loop_;
-    timer_ = loop.After(3 * check_.period, [this] {
-      Report(absl::DeadlineExceededError(
-          absl::StrCat("no answer for ", absl::FormatDuration(3 * check_.period))));
+  void Start() {
+    const absl::Duration limit = kPeriodsUntilOverdue * check_->period;
+    timer_ = loop_.After(limit, [this, limit] {
+      Report(absl::DeadlineExceededError("no answer for " + absl::FormatDuration(limit)));
     });
-    thread_.Post([&loop, weak = weak_from_this(), check = check_.check] {
-      loop.Post([weak, result = Guarded(check)] {
-        if (const auto self = weak.lock()) self->Answered(result);
+    queue_.Post([&loop = loop_, weak = weak_from_this(), check = check_] {
+      loop.Post([weak, result = base::NoThrow(check->check)] {
+        if (const auto self = weak.lock()) self->OnResult(result);
       });
     });
   }
 
  private:
-  void Answered(const absl::Status& result) {
+  void OnResult(const absl::Status& result) {
     Report(result);
-    timer_ = loop_.After(check_.period, [this] { Ask(); });
+    timer_ = loop_.After(check_->period, [this] { Start(); });
   }
 
   void Report(const absl::Status& result) {
-    Facts facts;
-    if (!result.ok())
-      facts.not_ready = {absl::StrCat("health check ", check_.name, " failed: ", result.message())};
-    Say(std::move(facts));
+    if (result.ok()) return Publish({});
+    Publish({.not_ready = {
+                 absl::StrCat("health check ", check_->name, " failed: ", result.message())}});
   }
 
-  void Say(Facts facts) {
-    presence_.SetFacts(nodestatus::Rank::kBuiltIn, "check/" + check_.name, std::move(facts));
+  void Publish(Facts facts) {
+    presence_.SetFacts(nodestatus::Rank::kBuiltIn, "check/" + check_->name, std::move(facts));
   }
 
   base::Loop& loop_;
   nodestatus::Presence& presence_;
-  base::CallbackThread& thread_;
-  const HealthCheck check_;
+  base::HookQueue& queue_;
+  const std::shared_ptr<const HealthCheck> check_;  // A call that is running shares it.
   base::Handle timer_;
 };
 
 }  // namespace
 
 base::Handle RunHealthCheck(base::Loop& loop, nodestatus::Presence& presence,
-                            base::CallbackThread& thread, HealthCheck check) {
-  auto runner = std::make_shared<Runner>(loop, presence, thread, std::move(check));
-  runner->Ask();
-  return base::Handle([runner]() mutable { runner.reset(); });
+                            base::HookRunner& hooks, HealthCheck check) {
+  auto periodic = std::make_shared<PeriodicCheck>(loop, presence, hooks, std::move(check));
+  periodic->Start();
+  return base::Handle([periodic]() mutable { periodic.reset(); });
 }
 
 }  // namespace mooring::kubelet

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <string>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "base/event/handle.h"
 #include "base/event/loop.h"
-#include "base/thread/callback_thread.h"
+#include "base/thread/hook_runner.h"
 #include "nodestatus/presence.h"
 
 namespace mooring::kubelet {
@@ -19,9 +18,9 @@ struct HealthCheck {
   absl::Duration period;
 };
 
-// Runs the check on `thread`, and keeps the node from being Ready while it fails or hangs. Used on
-// the loop, which must outlive the thread.
+// Runs the check as a hook, and keeps the node from being Ready while it fails or hangs. Used on
+// the loop, which must outlive the hooks.
 base::Handle RunHealthCheck(base::Loop& loop, nodestatus::Presence& presence,
-                            base::CallbackThread& thread, HealthCheck check);
+                            base::HookRunner& hooks, HealthCheck check);
 
 }  // namespace mooring::kubelet

@@ -3,9 +3,14 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <map>
+#include <memory>
 
 namespace mooring::kubelet {
 namespace {
+
+// From this backlog on, a pod that is deleted before the hook has heard of it is not reported.
+constexpr size_t kPodBacklog = 32;
 
 Node ToPublic(const api::Node& node) {
   const api::ObjectMeta& meta = node.metadata();
@@ -32,43 +37,40 @@ Node ToPublic(const api::Node& node) {
 
 }  // namespace
 
-std::vector<base::Handle> Observers::Subscribe(Member& member, PodSource& pods) {
-  std::vector<base::Handle> handles;
-  if (hooks_.on_node) handles.push_back(FollowNode(member.informer()));
-  if (hooks_.on_pod) handles.push_back(FollowPods(pods));
-  if (hooks_.on_certificate) {
-    handles.push_back(FollowCertificate(CertificateKind::kClient, member.client_keeper()));
-    if (certmgr::Keeper* serving = member.serving_keeper()) {
-      handles.push_back(FollowCertificate(CertificateKind::kServing, *serving));
-    }
-  }
-  return handles;
-}
-
-base::Handle Observers::FollowNode(kube::NodeInformer& informer) {
-  return informer.Subscribe([this, &informer] {
+base::Handle ObserveNode(kube::NodeInformer& informer, base::HookQueue& queue,
+                         const std::function<void(const Node*)>& hook) {
+  return informer.Subscribe([&informer, &queue, &hook] {
     std::optional<Node> node;
     if (informer.node() != nullptr) node = ToPublic(*informer.node());
-    node_thread_.PostLatest("node", [&hook = hooks_.on_node, node = std::move(node)] {
-      hook(node ? &*node : nullptr);
-    });
+    queue.PostLatest("node", [&hook, node = std::move(node)] { hook(node ? &*node : nullptr); });
   });
 }
 
-base::Handle Observers::FollowCertificate(CertificateKind kind, certmgr::Keeper& keeper) {
-  auto last_chain = std::make_shared<std::string>();
-  return keeper.slot().Subscribe([this, kind, &keeper, last_chain] {
-    std::optional<CertificateInfo> info = keeper.slot().info();
-    if (!info || std::exchange(*last_chain, info->chain_pem) == info->chain_pem) return;
-    certificate_thread_.PostLatest(
-        kind == CertificateKind::kClient ? "client" : "serving",
-        [&hook = hooks_.on_certificate, kind, info = *std::move(info)] { hook(kind, info); });
+base::Handle ObserveCertificate(
+    CertificateKind kind, const certmgr::CertificateSlot& slot, base::HookQueue& queue,
+    const std::function<void(CertificateKind, const CertificateInfo&)>& hook) {
+  return slot.Subscribe([kind, &slot, &queue, &hook, last_chain = std::make_shared<std::string>()] {
+    std::optional<CertificateInfo> info = slot.info();
+    if (!info || info->chain_pem == *last_chain) return;
+    *last_chain = info->chain_pem;
+    queue.PostLatest(kind == CertificateKind::kClient ? "client" : "serving",
+                     [&hook, kind, info = *std::move(info)] { hook(kind, info); });
   });
 }
 
-base::Handle Observers::FollowPods(PodSource& pods) {
-  return pods.Subscribe([this](const Pod& pod, bool deleted) {
-    pod_thread_.PostLatest(pod.uid, [&hook = hooks_.on_pod, pod, deleted] { hook(pod, deleted); });
+base::Handle ObservePods(PodSource& pods, base::HookQueue& queue,
+                         const std::function<void(const Pod&, bool)>& hook) {
+  // For each pod that exists, by UID: whether any event before its latest has left the queue.
+  const auto delivered = std::make_shared<std::map<std::string, bool>>();
+  return pods.Subscribe([&queue, &hook, delivered](const Pod& pod, bool deleted) {
+    const auto [entry, first] = delivered->try_emplace(pod.uid, false);
+    const bool skipped =
+        deleted && !entry->second && queue.backlog() > kPodBacklog && queue.Cancel(pod.uid);
+    if (!skipped) {
+      const bool merged = queue.PostLatest(pod.uid, [&hook, pod, deleted] { hook(pod, deleted); });
+      if (!first && !merged) entry->second = true;
+    }
+    if (deleted) delivered->erase(entry);
   });
 }
 

@@ -1,36 +1,28 @@
 #pragma once
 
-#include <vector>
+#include <functional>
 
 #include "base/event/handle.h"
-#include "base/log/log.h"
-#include "base/thread/callback_thread.h"
-#include "kubelet/core/member.h"
+#include "base/thread/hook_runner.h"
+#include "certmgr/rotation/slot.h"
+#include "kube/informer/node_informer.h"
 #include "kubelet/pods/pod_source.h"
 #include "mooring/agent.h"
 
+// These pass what happens on the loop to the embedder's `on_` hooks. They are called on the loop.
+// Each `hook` must outlive its queue.
 namespace mooring::kubelet {
 
-// Carries what happens on the loop to the embedder's `on_` hooks, each on a thread of its own.
-// Destroy it off the loop, after the subscriptions: it waits for hooks that are running.
-class Observers {
- public:
-  // `hooks` must outlive every call to them.
-  Observers(const Hooks& hooks, const base::Logger& log)
-      : hooks_(hooks), node_thread_(log), certificate_thread_(log), pod_thread_(log) {}
+base::Handle ObserveNode(kube::NodeInformer& informer, base::HookQueue& queue,
+                         const std::function<void(const Node*)>& hook);
 
-  // On the loop.
-  std::vector<base::Handle> Subscribe(Member& member, PodSource& pods);
+base::Handle ObserveCertificate(
+    CertificateKind kind, const certmgr::CertificateSlot& slot, base::HookQueue& queue,
+    const std::function<void(CertificateKind, const CertificateInfo&)>& hook);
 
- private:
-  base::Handle FollowNode(kube::NodeInformer& informer);
-  base::Handle FollowCertificate(CertificateKind kind, certmgr::Keeper& keeper);
-  base::Handle FollowPods(PodSource& pods);
-
-  const Hooks& hooks_;
-  base::CallbackThread node_thread_;
-  base::CallbackThread certificate_thread_;
-  base::CallbackThread pod_thread_;
-};
+// However long the hook blocks, the queue holds little more than one event for each pod that exists
+// or that the hook has been told of.
+base::Handle ObservePods(PodSource& pods, base::HookQueue& queue,
+                         const std::function<void(const Pod&, bool deleted)>& hook);
 
 }  // namespace mooring::kubelet

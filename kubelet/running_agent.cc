@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "base/fs/directory_lock.h"
+#include "base/env/thread_waits.h"
 #include "base/util/try.h"
 #include "base/util/version.h"
 #include "kube/transport/http2_transport.h"
@@ -10,36 +10,32 @@
 #include "kubelet/cri/runtime_monitor.h"
 #include "kubelet/csi/plugin_watcher.h"
 #include "kubelet/pods/stray_pods.h"
+#include "kubelet/observers.h"
 
 namespace mooring::kubelet {
 
-RunningAgent::RunningAgent(Wiring wiring) : wiring_(wiring), observers_(wiring.hooks, wiring.log) {}
+RunningAgent::RunningAgent(Wiring wiring) : wiring_(wiring), cert_dir_(wiring.options.cert_dir, 0755) {}
 
 absl::StatusOr<std::unique_ptr<RunningAgent>> RunningAgent::Open(Wiring wiring) {
   const Options& options = wiring.options;
   std::unique_ptr<RunningAgent> agent(new RunningAgent(wiring));
-  const auto lock = [&]() -> absl::Status {
-    if (agent->cert_dir_lock_) return absl::OkStatus();
-    MOORING_ASSIGN(agent->cert_dir_lock_, base::LockDirectory(options.cert_dir, 0755));
-    return absl::OkStatus();
-  };
-  // A second copy should hear of the lock and not of the port, but a refused port or CA file must
-  // leave no new directory behind.
-  MOORING_ASSIGN(const base::FileKind kind, base::RealFiles()->Kind(options.cert_dir));
-  if (kind != base::FileKind::kMissing) MOORING_TRY(lock());
-  MOORING_ASSIGN(agent->ports_, Ports::Listen(options, wiring.log));
-  MOORING_TRY(lock());
+  // A second copy of Mooring should be told about the lock rather than the port. But if a port is
+  // refused, no new directory may be left behind.
+  MOORING_TRY(agent->cert_dir_.LockIfPresent());
+  MOORING_ASSIGN(agent->ports_, Ports::Listen(options, wiring.hook_runner.log()));
+  MOORING_TRY(agent->cert_dir_.Lock());
   return agent;
 }
 
-Member& RunningAgent::Begin(std::function<void()> node_deleted) {
-  const auto& [loop, gateway, options, config, hooks, log] = wiring_;
+void RunningAgent::Begin(std::function<void()> node_deleted) {
+  const auto& [loop, gateway, options, config, hooks, hook_runner] = wiring_;
+  const base::Logger& log = hook_runner.log();
   log.Info("Starting",
            {{"version", base::kVersion}, {"node", options.node_name}, {"port", ports_->port()}});
   for (const std::string& note : options.notes) log.Info(note);
   for (const std::string& warning : options.warnings) log.Warning(warning);
 
-  env_ = std::make_unique<base::Env>(loop, base::RealFiles(), base::RandomKeys(), log);
+  env_ = std::make_unique<base::Env>(loop, cert_dir_.files(), base::RandomKeys(), log);
   transport_ = kube::NewHttp2Transport(loop);
   member_ = std::make_unique<Member>(Member::Wiring{.env = *env_,
                                                     .transport = *transport_,
@@ -47,8 +43,8 @@ Member& RunningAgent::Begin(std::function<void()> node_deleted) {
                                                     .config = config,
                                                     .port = ports_->port(),
                                                     .node_deleted = std::move(node_deleted)});
-  pods_ = std::make_unique<PodSource>(*env_, member_->client(), options.node_name, hooks.list_pods);
-  work_ = observers_.Subscribe(*member_, *pods_);
+  pods_ = std::make_unique<PodSource>(*env_, member_->client(), options.node_name);
+  ConnectHooks();
   nodestatus::Presence& presence = member_->presence();
   if (!options.container_runtime_endpoint.empty()) {
     work_.push_back(
@@ -93,23 +89,37 @@ Member& RunningAgent::Begin(std::function<void()> node_deleted) {
                  .port_forward = hooks.port_forward,
                  .extra = hooks.routes});
   gateway.Open(env_->waits);
-  return *member_;
+}
+
+void RunningAgent::ConnectHooks() {
+  const Hooks& hooks = wiring_.hooks;
+  base::HookRunner& runner = wiring_.hook_runner;
+  work_.push_back(base::ReportThreadTrouble(*env_, wiring_.loop, runner));
+  if (hooks.list_pods) pods_->ListThrough(hooks.list_pods, runner.AddQueue("list_pods"));
+  if (hooks.on_pod) work_.push_back(ObservePods(*pods_, runner.AddQueue("on_pod"), hooks.on_pod));
+  if (hooks.on_node) {
+    work_.push_back(ObserveNode(member_->informer(), runner.AddQueue("on_node"), hooks.on_node));
+  }
+  if (!hooks.on_certificate) return;
+  base::HookQueue& queue = runner.AddQueue("on_certificate");
+  work_.push_back(ObserveCertificate(CertificateKind::kClient, member_->client_keeper().slot(), queue, hooks.on_certificate));
+  if (const certmgr::Keeper* serving = member_->serving_keeper()) {
+    work_.push_back(ObserveCertificate(CertificateKind::kServing, serving->slot(), queue, hooks.on_certificate));
+  }
 }
 
 void RunningAgent::AddHealthCheck(HealthCheck check) {
-  check_threads_.push_back(std::make_unique<base::CallbackThread>(wiring_.log));
   work_.push_back(
-      RunHealthCheck(wiring_.loop, member_->presence(), *check_threads_.back(), std::move(check)));
+      RunHealthCheck(wiring_.loop, member_->presence(), wiring_.hook_runner, std::move(check)));
 }
 
 RunningAgent::~RunningAgent() {
-  // Handlers and hooks may be blocked in the gateway, so that goes before any thread is waited for.
+  // Handlers may be blocked in the gateway, so it is closed before any thread is waited for.
   wiring_.loop.Run([this] {
     wiring_.gateway.Close();
     work_.clear();
   });
   ports_.reset();
-  if (pods_) pods_->JoinEmbedder();
   wiring_.loop.Run([this] {
     pods_.reset();
     member_.reset();

@@ -6,36 +6,41 @@
 #include "base/env/file_follower.h"
 #include "base/util/try.h"
 #include "kube/transport/http2_transport.h"
+#include "kube/session/find_kubeconfig.h"
+#include "base/env/watchdog.h"
+#include "base/thread/no_throw.h"
 
 namespace mooring::kube {
 namespace {
 
-using Access = std::pair<Kubeconfig, Credential>;
+using Loaded = std::pair<Kubeconfig, Credential>;
 
-absl::StatusOr<Access> Load(const std::string& path) {
+absl::StatusOr<Loaded> Load(const std::string& path) {
   const std::shared_ptr<base::Files> files = base::RealFiles();
   MOORING_ASSIGN(Kubeconfig config,
-                 path.empty() ? InClusterKubeconfig(*files) : LoadKubeconfig(*files, path));
+                 FindKubeconfig(*files, path));
   MOORING_ASSIGN(Credential credential, LoadCredential(*files, config.user));
-  return Access(std::move(config), std::move(credential));
+  return Loaded(std::move(config), std::move(credential));
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Open(const std::string& kubeconfig,
-                                                       const base::Logger& log) {
-  MOORING_ASSIGN(const Access access, Load(kubeconfig));
+                                                       const base::Logger& log, std::shared_ptr<base::Files> files) {
+  return base::NoThrow([&]() -> absl::StatusOr<std::unique_ptr<Session>> {
+  MOORING_ASSIGN(const Loaded loaded, Load(kubeconfig));
   MOORING_ASSIGN(std::unique_ptr<base::RealLoop> loop, base::RealLoop::Start({.log = log}));
   std::unique_ptr<Session> session(new Session(std::move(loop)));
-  session->cluster_ = access.first.cluster;
+  session->cluster_ = loaded.first.cluster;
   session->loop_->Run([&] {
     session->env_ =
-        std::make_unique<base::Env>(*session->loop_, base::RealFiles(), base::RandomKeys(), log);
+        std::make_unique<base::Env>(*session->loop_, std::move(files), base::RandomKeys(), log);
     session->transport_ = NewHttp2Transport(*session->loop_);
     session->client_ = Client::Create(*session->env_, *session->transport_, "api-server");
-    session->Use(kubeconfig, access.first, access.second);
+    session->Use(kubeconfig, loaded.first, loaded.second);
   });
   return session;
+});
 }
 
 Session::~Session() {
@@ -52,15 +57,18 @@ Session::~Session() {
 void Session::Use(const std::string& path, const Kubeconfig& config, Credential credential) {
   client_->SetCluster(config.cluster);
   client_->SetCredential(std::move(credential));
-  std::vector<std::string> paths = {path, config.user.certificate_file, config.user.key_file};
+  std::vector<std::string> paths = KubeconfigFiles(path);
+  paths.insert(paths.end(), {config.user.certificate_file, config.user.key_file});
   std::erase(paths, "");
-  if (std::exchange(followed_, paths) == paths) return;
+  if (paths == followed_) return;
+  followed_ = paths;
+  if (paths.empty()) return follower_.Reset();
   follower_ = base::FollowFiles(*env_, std::move(paths), [this, path](const auto&) {
     reload_ = base::Compute(
-        *loop_, [path] { return Load(path); },
-        [this, path](const absl::StatusOr<Access>& access) {
-          if (access.ok()) return Use(path, access->first, access->second);
-          env_->log.Warning("Keeping the last good credential", {{"err", access.status()}});
+        *env_, base::FileOperation("reading", followed_.front()), [path] { return Load(path); },
+        [this, path](const absl::StatusOr<Loaded>& loaded) {
+          if (loaded.ok()) return Use(path, loaded->first, loaded->second);
+          env_->log.Warning("Keeping the last good credential", {{"err", loaded.status()}});
         });
   });
 }

@@ -13,28 +13,29 @@
 #include "kube/client/client.h"
 #include "kube/config/kubeconfig.h"
 #include "kube/transport/transport.h"
+#include "base/fs/files.h"
 
 namespace mooring::kube {
 
-// A loop of its own with a client on it, for whatever talks to a cluster without being a node. It
-// follows changes to the kubeconfig and to the certificate files that it names.
+// A loop with an API client on it, for a program that talks to a cluster without being a node. It
+// follows changes to the kubeconfig and to the certificate files that the kubeconfig names.
 class Session {
  public:
-  // An empty `kubeconfig` means the pod's service account. Reads the files, and sends nothing.
-  static absl::StatusOr<std::unique_ptr<Session>> Open(const std::string& kubeconfig,
-                                                       const base::Logger& log);
-  // Not on the loop.
+  // Reads the files, and sends nothing. find_kubeconfig.h says what `kubeconfig` may be. `files`
+  // becomes env().files.
+  static absl::StatusOr<std::unique_ptr<Session>> Open(const std::string& kubeconfig, const base::Logger& log, std::shared_ptr<base::Files> files = base::RealFiles());
+  // Must not be called on the loop.
   ~Session();
 
-  // As first read.
+  // The cluster that the kubeconfig named when the session was opened.
   const Cluster& cluster() const { return cluster_; }
   base::RealLoop& loop() { return *loop_; }
   // Calls `start` on the loop, and keeps its work until the session ends.
   void Keep(const std::function<base::Handle()>& start);
-  // Calls the API server and blocks. Not on the loop.
+  // Calls the API server and waits for its reply. Must not be called on the loop.
   absl::StatusOr<std::string> Call(Request request);
 
-  // On the loop only.
+  // These may be used only on the loop.
   base::Env& env() { return *env_; }
   Client& client() { return *client_; }
 

@@ -5,6 +5,7 @@
 #include "base/fs/files.h"
 #include "base/net/url.h"
 #include "base/util/try.h"
+#include "kubelet/cli/command.h"
 
 namespace mooring::cli {
 
@@ -28,8 +29,7 @@ void ApproverFlags::AddTo(base::FlagSet& flags) {
   flags.Add("max-expiration-sec", &policy.max_expiration_seconds,
             "Deny a request for a lifetime of more than `SECONDS`.");
   flags.Section("Operation");
-  flags.Add("kubeconfig", &kubeconfig,
-            "Reach the cluster as `FILE` says. Without it, as the pod's service account.");
+  AddKubeconfigFlag(flags, &kubeconfig);
   flags.Add("dry-run", &dry_run, "Log verdicts and write nothing.");
   flags.Add("metrics-bind-address", &metrics_address,
             "Serve /healthz, /readyz and /metrics over plain HTTP on `[IP]:PORT`.");

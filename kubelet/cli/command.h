@@ -3,19 +3,19 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include <memory>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "base/config/flags.h"
-#include "base/util/descriptor.h"
 
 namespace mooring::cli {
 
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
 
-// The exit code if the command is over, having printed its help or what is wrong with its flags:
+// Returns an exit code if it has printed the help or an error, and the command should end:
 //   if (std::optional<int> code = ParseFlags(flags, args)) return *code;
 std::optional<int> ParseFlags(base::FlagSet& flags, const std::vector<std::string>& args);
 
@@ -25,20 +25,30 @@ int Fail(const absl::Status& error, int code = kExitFailure);
 // Writes to stdout and flushes.
 void Print(absl::string_view text);
 
-// Turns SIGINT and SIGTERM into something to wait for. Make it before starting any thread, so that
-// all inherit the blocked signals. They stay blocked afterwards.
+// Adds --kubeconfig for a command that is a client of the cluster. Without the flag, `*kubeconfig`
+// selects the files in KUBECONFIG, or else the pod's service account.
+void AddKubeconfigFlag(base::FlagSet& flags, std::string* kubeconfig);
+
+// Turns SIGINT and SIGTERM into something to wait for, and makes sure that they end the process. If
+// the command has not returned 0.8 s after a signal, for example because it is blocked on a file,
+// the process exits with `exit_code`. That loses nothing, since every stored file is replaced
+// atomically. Make it before starting any thread, so that they all inherit the blocked signals.
 class StopSignal {
  public:
-  StopSignal();
+  static constexpr absl::Duration kDefaultGrace = absl::Milliseconds(800);
 
-  // Whether a signal or Raise() came within the time. Each one ends one Wait.
-  bool Wait(absl::Duration timeout = absl::InfiniteDuration());
-  // Ends a Wait as a signal would. Any thread.
-  void Raise();
+  explicit StopSignal(int exit_code = 0);
+
+  // Returns whether a signal has come, waiting up to `timeout` for one.
+  bool Wait(absl::Duration timeout = absl::InfiniteDuration()) const;
+  // Changes the time that the command gets after a signal. A further signal ends it early.
+  void SetGrace(absl::Duration grace);
+  // Acts as SIGTERM does. Safe on any thread.
+  static void Raise();
 
  private:
-  base::Descriptor signals_;
-  base::Descriptor raised_;
+  struct State;
+  const std::shared_ptr<State> state_;
 };
 
 }  // namespace mooring::cli

@@ -10,11 +10,12 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
-#include "base/thread/callback_thread.h"
+#include "base/thread/hook_runner.h"
 #include "base/util/try.h"
 #include "kubelet/cli/command.h"
 #include "kubelet/cli/commands.h"
 #include "kubelet/fleet/fleet.h"
+#include "kube/session/find_kubeconfig.h"
 
 namespace mooring::cli {
 namespace {
@@ -49,7 +50,7 @@ int Fleet(const std::vector<std::string>& args) {
                       "Exits 0 if all are Ready at the end and no Lease has lapsed.");
   flags.Add("bootstrap-kubeconfig", &settings.bootstrap_kubeconfig,
             "Every node bootstraps from this `FILE`.");
-  flags.Add("nodes", &settings.nodes, "How many.");
+  flags.Add("nodes", &settings.nodes, "The number of nodes.");
   flags.Add("name-prefix", &settings.name_prefix, "The nodes are `PREFIX`-0, PREFIX-1 and so on.");
   flags.Add("first-ip", &settings.first_ip,
             "The first node's `IP` address; the others count up from it.");
@@ -61,16 +62,19 @@ int Fleet(const std::vector<std::string>& args) {
             "Keep keys in `DIR` and not in memory, so that the next run resumes.");
   flags.Add("cleanup", &cleanup,
             "At the end, delete this fleet's Nodes. Without --nodes, do only that.");
-  flags.Add("kubeconfig", &kubeconfig, "An administrator's kubeconfig `FILE`, for --cleanup.");
+  flags.Add("kubeconfig", &kubeconfig, "An administrator's kubeconfig `FILE`, for --cleanup. The default is the files in KUBECONFIG.");
   flags.AddChoice("output,o", &output, {"table", "json"}, "The summary's `FORMAT`.");
   flags.Add("v", &verbosity, "From `LEVEL` 1, show the nodes' logs.");
   if (const std::optional<int> code = ParseFlags(flags, args)) return *code;
+  if (cleanup && kubeconfig.empty() && !kube::ClientKubeconfigPaths("").empty()) {
+    kubeconfig = kube::kKubeconfigFromEnvironment;
+  }
   if (cleanup == kubeconfig.empty())
     return Fail(absl::InvalidArgumentError("--cleanup and --kubeconfig go together"), kExitUsage);
 
-  StopSignal stop;
-  const base::Logger log(verbosity > 0 ? base::NonBlockingSink(base::WriteToStderr) : nullptr,
-                         verbosity - 1);
+  StopSignal stop(kExitFailure);
+  const base::HookRunner log_runner(verbosity > 0 ? base::WriteToStderr : nullptr, verbosity - 1);
+  const base::Logger& log = log_runner.log();
   absl::StatusOr<std::unique_ptr<kube::Session>> admin = nullptr;
   if (cleanup) admin = kube::Session::Open(kubeconfig, log);
   if (!admin.ok()) return Fail(admin.status(), kExitUsage);
@@ -79,12 +83,15 @@ int Fleet(const std::vector<std::string>& args) {
   if (!cleanup || flags.Given("nodes")) {
     const auto fleet = fleet::Fleet::Start(settings, log);
     if (!fleet.ok()) return Fail(fleet.status(), kExitUsage);
+    // A signal is the usual end of a run, and the summary and the clean-up must still follow it.
+    stop.SetGrace(cleanup ? absl::InfiniteDuration() : absl::Seconds(30));
     const fleet::Tally tally = Supervise(
         **fleet, duration == absl::ZeroDuration() ? absl::InfiniteDuration() : duration, stop);
     Print(output == "json" ? fleet::FormatJson(tally) : fleet::FormatTable(tally));
     if (tally.ready < tally.wanted || tally.lapsed_leases > 0) code = kExitFailure;
   }
   if (!cleanup) return code;
+  if (!stop.Wait(absl::ZeroDuration())) stop.SetGrace(StopSignal::kDefaultGrace);
   const absl::StatusOr<int> removed = fleet::RemoveNodes(**admin, settings.name_prefix);
   if (!removed.ok()) return Fail(base::Within("--cleanup", removed.status()));
   absl::FPrintF(stderr, "Deleted %d Nodes\n", *removed);

@@ -30,9 +30,7 @@ void Warn(absl::string_view message) {
 
 void AddPortFlags(base::FlagSet& flags, PodsClientOptions& options) {
   flags.Section("The secure port");
-  flags.Add("kubeconfig", &options.kubeconfig,
-            "The `FILE` with the credential and the CA. The default is the files in $KUBECONFIG, "
-            "or else the pod's service account.");
+  AddKubeconfigFlag(flags, &options.kubeconfig);
   flags.Add("address", &options.address, "The node's `IP` address.");
   flags.Add("port", &options.port, "The secure `PORT`.");
   flags.Add("certificate-authority", &options.ca_file,

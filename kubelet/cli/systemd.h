@@ -11,7 +11,8 @@ namespace mooring::cli {
 // Does nothing outside a Type=notify service.
 void NotifySystemd(const std::string& state);
 
-// How often to notify: half the watchdog's period, or every 10 s. Unset if nobody listens.
+// Returns how often to notify: every 10 s, or twice in the watchdog's period if that is more often.
+// It is unset outside a Type=notify service.
 std::optional<absl::Duration> SystemdInterval();
 
 }  // namespace mooring::cli

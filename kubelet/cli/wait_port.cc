@@ -19,10 +19,9 @@ int WaitPort(const std::vector<std::string>& args) {
   PortGate::Options options;
   absl::Duration timeout;
   base::FlagSet flags(
-      "mooring wait-port --kubeconfig FILE --node NAME --since RFC3339|now [--timeout DURATION]",
+      "mooring wait-port --node NAME --since RFC3339|now [FLAGS]",
       "Prints the port of a node's agent, once the agent has reported it since the given time.");
-  flags.Add("kubeconfig", &options.kubeconfig,
-            "Reach the cluster as `FILE` says. Without it, as the pod's service account.");
+  AddKubeconfigFlag(flags, &options.kubeconfig);
   flags.Add("node", &options.node_name, "The node's `NAME`.");
   flags.Add(
       {.name = "since",

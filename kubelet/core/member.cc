@@ -31,6 +31,7 @@ Member::Member(Wiring wiring)
   }
   subscriptions_.push_back(client_keeper_->slot().Subscribe(emit));
   subscriptions_.push_back(presence_->Subscribe(emit));
+  subscriptions_.push_back(env_.cluster_clock.Subscribe(emit));
   subscriptions_.push_back(env_.waits.Subscribe(emit));
 }
 
@@ -47,7 +48,8 @@ AgentStatus Member::Status() const {
           .last_report = state.last_report,
           .client_certificate = client_keeper_->slot().info(),
           .serving_certificate = serving_keeper_ ? serving_keeper_->slot().info() : std::nullopt,
-          .waits = env_.waits.List()};
+          .waits = env_.waits.List(),
+.clock_skew = env_.cluster_clock.skew()};
 }
 
 }  // namespace mooring::kubelet

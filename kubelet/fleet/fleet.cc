@@ -18,7 +18,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "base/fs/absolute_path.h"
-#include "base/fs/directory_lock.h"
+#include "base/fs/locked_directory.h"
 #include "base/fs/memory_files.h"
 #include "base/net/ip.h"
 #include "base/net/url.h"
@@ -48,7 +48,7 @@ absl::Duration CpuTime() {
 }
 
 absl::Status RaiseFileLimit(int nodes) {
-  // A second connection while a node bootstraps or rotates.
+  // A node has a second connection while it bootstraps or rotates.
   const rlim_t needed = rlim_t{2} * nodes + 64;
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
@@ -59,7 +59,7 @@ absl::Status RaiseFileLimit(int nodes) {
       "; raise it with `ulimit -Hn ", needed, "` as root, or LimitNOFILE in systemd"));
 }
 
-// The kubeconfig and the files that it names, by path.
+// Returns the contents of the kubeconfig and of the files that it names, by path.
 absl::StatusOr<std::map<std::string, std::string>> ReadBootstrapFiles(const std::string& path) {
   const std::shared_ptr<base::Files> files = base::RealFiles();
   MOORING_ASSIGN(const kube::Kubeconfig config, kube::LoadKubeconfig(*files, path));
@@ -97,16 +97,16 @@ absl::StatusOr<kubelet::Options> OptionsFor(const Settings& settings, int index)
 
 class RunningFleet final : public Fleet {
  public:
-  struct Supplies {
+  struct Inputs {
     base::IpAddress first_ip;
     std::map<std::string, std::string> bootstrap_files;
-    base::Descriptor state_lock;
+    std::unique_ptr<base::LockedDirectory> state_dir;  // Null if the nodes' files are in memory.
   };
 
-  RunningFleet(Settings settings, Supplies supplies, base::Logger log,
+  RunningFleet(Settings settings, Inputs inputs, base::Logger log,
                std::unique_ptr<base::RealLoop> loop)
       : settings_(std::move(settings)),
-        supplies_(std::move(supplies)),
+        inputs_(std::move(inputs)),
         log_(std::move(log)),
         loop_(std::move(loop)) {
     loop_->Run([this] {
@@ -117,7 +117,7 @@ class RunningFleet final : public Fleet {
 
   ~RunningFleet() override {
     loop_->Run([this] {
-      pacer_.Reset();
+      next_start_.Reset();
       nodes_.clear();
       transport_.reset();
     });
@@ -158,10 +158,12 @@ class RunningFleet final : public Fleet {
 
   void StartNext() {
     const int index = static_cast<int>(nodes_.size());
-    std::shared_ptr<base::Files> files = base::RealFiles();
-    if (settings_.state_dir.empty()) {
+    std::shared_ptr<base::Files> files;
+    if (inputs_.state_dir) {
+      files = inputs_.state_dir->files();
+    } else {
       const auto memory = std::make_shared<base::MemoryFiles>();
-      for (const auto& [path, content] : supplies_.bootstrap_files)
+      for (const auto& [path, content] : inputs_.bootstrap_files)
         memory->Put(path, content).IgnoreError();
       files = memory;
     }
@@ -173,12 +175,12 @@ class RunningFleet final : public Fleet {
     node.member.presence().SetFacts(
         nodestatus::Rank::kEmbedder, "fleet",
         {.capacity = {{"cpu", "8"}, {"memory", "32Gi"}, {"ephemeral-storage", "100Gi"}},
-         .addresses = {{{"InternalIP", AddressAfter(supplies_.first_ip, index)},
+         .addresses = {{{"InternalIP", AddressAfter(inputs_.first_ip, index)},
                         {"Hostname", config.status.node_name}}}});
     node.member.presence().CsiDriversKnown();
     node.subscription = node.member.Subscribe([this, &node] { Observe(node); });
     if (index + 1 == settings_.nodes) return;
-    pacer_ = loop_->After(start_ + absl::Seconds((index + 1) / settings_.rate) - loop_->Mono(),
+    next_start_ = loop_->After(start_ + absl::Seconds((index + 1) / settings_.rate) - loop_->Mono(),
                           [this] { StartNext(); });
   }
 
@@ -190,7 +192,8 @@ class RunningFleet final : public Fleet {
         state.last_heartbeat.has_value(), state.ready,
         serving != nullptr && serving->slot().pair() != nullptr};
     for (size_t i = 0; i < reached.size(); ++i) {
-      if (!reached[i] || std::exchange(node.reached[i], true)) continue;
+      if (!reached[i] || node.reached[i]) continue;
+      node.reached[i] = true;
       tally_.joins[i].Add(loop_->Mono() - node.start);
       if (kPhases[i] == absl::string_view("ready") && tally_.joins[i].count() == settings_.nodes)
         all_ready_ = {loop_->Mono(), CpuTime()};
@@ -215,18 +218,19 @@ class RunningFleet final : public Fleet {
   }
 
   const Settings settings_;
-  const Supplies supplies_;
+  const Inputs inputs_;
   const base::Logger log_;
   const std::unique_ptr<base::RealLoop> loop_;
   const base::MonoTime start_ = loop_->Mono();
   const int64_t rss_at_start_ = ResidentBytes();
-  // These live on the loop.
+  // These are used on the loop.
   std::unique_ptr<kube::Transport> transport_;
   std::vector<std::unique_ptr<Node>> nodes_;
   absl::Duration lease_duration_;
   Tally tally_;
-  std::optional<std::pair<base::MonoTime, absl::Duration>> all_ready_;  // With the CPU time then.
-  base::Handle pacer_;
+  // When all nodes were first Ready, and the CPU time that had been used by then.
+  std::optional<std::pair<base::MonoTime, absl::Duration>> all_ready_;
+  base::Handle next_start_;
 };
 
 }  // namespace
@@ -244,16 +248,17 @@ absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Start(const Settings& settings,
   const absl::Status named = last.ok() ? kubelet::ParseNodeConfig(*last).status() : last.status();
   if (!named.ok()) return base::Within("--name-prefix", named);
   MOORING_TRY(RaiseFileLimit(settings.nodes));
-  RunningFleet::Supplies supplies{.first_ip = *first_ip};
-  MOORING_ASSIGN(supplies.bootstrap_files,
+  RunningFleet::Inputs inputs{.first_ip = *first_ip};
+  MOORING_ASSIGN(inputs.bootstrap_files,
                  ReadBootstrapFiles(base::AbsolutePath(settings.bootstrap_kubeconfig)));
   if (!settings.state_dir.empty()) {
-    MOORING_ASSIGN(supplies.state_lock, base::LockDirectory(settings.state_dir, 0700));
+    inputs.state_dir = std::make_unique<base::LockedDirectory>(base::AbsolutePath(settings.state_dir), 0700);
+    MOORING_TRY(inputs.state_dir->Lock());
   }
   MOORING_ASSIGN(
       std::unique_ptr<base::RealLoop> loop,
       base::RealLoop::Start({.log = log, .watch_directories = !settings.state_dir.empty()}));
-  return std::make_unique<RunningFleet>(settings, std::move(supplies), log, std::move(loop));
+  return std::make_unique<RunningFleet>(settings, std::move(inputs), log, std::move(loop));
 }
 
 absl::StatusOr<int> RemoveNodes(kube::Session& admin, const std::string& name_prefix) {
@@ -268,7 +273,7 @@ absl::StatusOr<int> RemoveNodes(kube::Session& admin, const std::string& name_pr
         admin.Call({.target = list + "&continue=" + base::PercentEncode(page.continue_token)}));
     MOORING_ASSIGN(page, kube::DecodeListPage(body, false));
     for (const std::string& object : page.objects) {
-      // A Node that was there first may have been given the label, but never the taint.
+      // A Node that existed before the fleet may have got the label, but never the taint.
       api::Node node;
       if (!node.ParseFromString(object) || !kube::HasTaint(node, kFleetKey)) continue;
       const absl::Status deleted =

@@ -19,12 +19,12 @@ struct Settings {
   int nodes = 0;
   std::string name_prefix = "sim";
   std::string first_ip = "198.18.0.1";
-  std::string state_dir;  // Empty: in memory.
-  double rate = 20;       // Joins a second.
+  std::string state_dir;  // If empty, the nodes' files are kept in memory.
+  double rate = 20;       // How many nodes start each second.
   bool serving_certificates = false;
 };
 
-// Many nodes on one loop, each with its own keys, files and connection. For one thread.
+// Many nodes on one loop, each with its own keys, files and connection. Not thread-safe.
 class Fleet {
  public:
   // Checks the settings, raises the limit on open files, and begins to start the nodes.

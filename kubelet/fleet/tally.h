@@ -14,7 +14,7 @@ class Samples {
  public:
   void Add(absl::Duration duration);
   int64_t count() const { return count_; }
-  // In seconds, by nearest rank; 1 gives the largest. 0 if there are none.
+  // Returns seconds, by the nearest-rank method, or 0 if there are no samples.
   double Quantile(double share) const;
 
  private:
@@ -22,7 +22,7 @@ class Samples {
   int64_t count_ = 0;
 };
 
-// What a join reaches, each timed from the node's start.
+// The milestones of a join. Each is timed from the node's start.
 inline constexpr std::array<const char*, 5> kPhases = {"clientCertificate", "registered",
                                                        "firstLease", "ready", "servingCertificate"};
 
@@ -34,12 +34,12 @@ struct Tally {
   absl::Duration elapsed;
   std::array<Samples, kPhases.size()> joins;
   Samples heartbeat_gaps;
-  int64_t lapsed_leases = 0;              // Gaps longer than the Lease, with those still open.
+  int64_t lapsed_leases = 0;              // Gaps longer than the Lease, ended or not.
   std::map<std::string, int64_t> errors;  // Requests, by method and outcome.
   std::map<std::string, int64_t> waits;   // Nodes, by what they are waiting for now.
   int64_t added_rss_bytes = 0;
   absl::Duration cpu;
-  // Since every node was first Ready.
+  // The time, and the CPU time, since all nodes were first Ready.
   absl::Duration held;
   absl::Duration cpu_while_held;
 };

@@ -1,46 +1,59 @@
 #include "kubelet/pods/pod_source.h"
 
-#include <exception>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
+#include "absl/strings/string_view.h"
+#include "base/thread/no_throw.h"
 #include "base/util/try.h"
 #include "kube/api/api.h"
-#include "kube/informer/reflector.h"
 #include "kubelet/pods/pod_json.h"
 
 namespace mooring::kubelet {
 namespace {
 
-constexpr absl::Duration kPatience = absl::Seconds(5);
+constexpr absl::Duration kListTimeout = absl::Seconds(5);
 
-template <typename Pods, typename Formatter>
-std::shared_ptr<const std::string> Render(const Pods& pods, Formatter formatter) {
-  return std::make_shared<std::string>(
-      absl::StrCat(R"({"kind":"PodList","apiVersion":"v1","metadata":{},"items":[)",
-                   absl::StrJoin(pods, ",", formatter), "]}\n"));
+// A list can take tens of megabytes, so it is built in one allocation of the right size.
+std::shared_ptr<const std::string> Render(const std::vector<absl::string_view>& pods) {
+  constexpr absl::string_view kHead = R"({"kind":"PodList","apiVersion":"v1","metadata":{},"items":[)";
+  constexpr absl::string_view kTail = "]}\n";
+  size_t size = kHead.size() + kTail.size();
+  for (const absl::string_view pod : pods) size += pod.size() + 1;
+  const auto json = std::make_shared<std::string>();
+  json->reserve(size);
+  absl::StrAppend(json.get(), kHead);
+  absl::string_view separator;
+  for (const absl::string_view pod : pods) {
+    absl::StrAppend(json.get(), separator, pod);
+    separator = ",";
+  }
+  absl::StrAppend(json.get(), kTail);
+  return json;
 }
 
-absl::StatusOr<PodList> CallEmbedder(const PodSource::ListFunction& list) {
-  try {
-    MOORING_ASSIGN(const std::vector<std::string> pods, list());
-    for (const std::string& json : pods) MOORING_TRY(ParsePod(json).status());
-    return PodList{.json = Render(pods, absl::AlphaNumFormatter())};
-  } catch (const std::exception& error) {
-    return absl::InternalError(absl::StrCat("listing the pods threw: ", error.what()));
-  }
+absl::StatusOr<PodList> CallHook(const PodSource::ListHook& hook,
+                                 std::weak_ptr<const std::string>& last) {
+  MOORING_ASSIGN(const std::vector<std::string> pods, base::NoThrow(hook));
+  for (const std::string& json : pods) MOORING_TRY(ParsePod(json).status());
+  std::shared_ptr<const std::string> json = Render({pods.begin(), pods.end()});
+  if (const auto held = last.lock(); held && *held == *json) json = held;
+  last = json;
+  return PodList{.json = std::move(json)};
 }
 
 }  // namespace
 
-PodSource::PodSource(base::Env& env, kube::Client& client, std::string node_name, ListFunction list)
+PodSource::PodSource(base::Env& env, kube::Client& client, std::string node_name)
     : env_(env),
       client_(client),
       node_name_(std::move(node_name)),
-      list_(std::move(list)),
-      list_thread_(list_ ? std::make_unique<base::CallbackThread>(env.log) : nullptr),
       answer_(env.loop, [this] { AnswerFromWatch(); }) {}
+
+void PodSource::ListThrough(const ListHook& hook, base::HookQueue& queue) {
+  list_hook_ = &hook;
+  list_queue_ = &queue;
+}
 
 base::Handle PodSource::List(Listed done) {
   const auto waiting = std::make_shared<std::vector<base::Handle>>();
@@ -50,88 +63,98 @@ base::Handle PodSource::List(Listed done) {
     done(list);
   };
   waiting->push_back(answers_->Subscribe(
-      [finish, question = ++questions_](uint64_t answered, const absl::StatusOr<PodList>& list) {
-        if (answered >= question) finish(list);
+      [finish, call = ++list_calls_](uint64_t answered, const absl::StatusOr<PodList>& list) {
+        if (answered >= call) finish(list);
       }));
-  waiting->push_back(env_.loop.After(kPatience, [finish] {
-    finish(absl::UnavailableError(
-        absl::StrCat("the pods are not known after ", absl::FormatDuration(kPatience))));
+  const absl::Duration timeout =
+      list_hook_ != nullptr ? kListTimeout : client_.AllowForLink(kListTimeout);
+  waiting->push_back(env_.loop.After(timeout, [finish, timeout] {
+    finish(absl::UnavailableError("the pods are not known after " +
+                                  absl::FormatDuration(absl::Trunc(timeout, absl::Seconds(1)))));
   }));
-  if (list_) {
-    AskEmbedder();
+  if (list_hook_ != nullptr) {
+    AnswerFromHook();
   } else {
-    Watch();
+    StartWatch();
     answer_.Soon();
   }
   return base::Handle([waiting] { waiting->clear(); });
 }
 
 base::Handle PodSource::Subscribe(std::function<void(const Pod&, bool)> changed) {
-  Watch();
+  StartWatch();
   for (const auto& [key, pod] : pods_) changed(pod, false);
   return changed_.Subscribe(std::move(changed));
 }
 
-void PodSource::AskEmbedder() {
-  list_thread_->PostLatest(
-      "list", [this, &loop = env_.loop, question = questions_, weak = std::weak_ptr(answers_)] {
-        loop.Post([weak, question, list = CallEmbedder(list_)] {
-          if (const auto answers = weak.lock()) answers->Emit(question, list);
-        });
-      });
+void PodSource::AnswerFromHook() {
+  // The task may outlive this object, for example if the hook stops the Agent.
+  list_queue_->PostLatest("list", [&hook = *list_hook_, &loop = env_.loop, last = hook_rendered_,
+                                   call = list_calls_, weak = std::weak_ptr(answers_)] {
+    loop.Post([weak, call, list = CallHook(hook, *last)] {
+      if (const auto answers = weak.lock()) answers->Emit(call, list);
+    });
+  });
 }
 
 void PodSource::AnswerFromWatch() {
-  if (listed_) {
-    const auto append = [](std::string* out, const auto& entry) { out->append(entry.second.json); };
-    auto json = rendered_.lock();
-    if (!json) rendered_ = json = Render(pods_, append);
-    answers_->Emit(questions_, PodList{.json = json, .stale = !health_.ok()});
-  } else if (!health_.ok()) {
-    answers_->Emit(questions_, absl::UnavailableError(absl::StrCat("cannot list this node's pods: ",
-                                                                   health_.message())));
+  if (list_hook_ != nullptr || answered_ == list_calls_) return;
+  const absl::Status& health = informer_->health();
+  if (!listed_) {
+    if (health.ok()) return;
+    return answers_->Emit(list_calls_, absl::UnavailableError(absl::StrCat(
+                                           "cannot list this node's pods: ", health.message())));
   }
+  answered_ = list_calls_;
+  std::shared_ptr<const std::string> json = rendered_.lock();
+  if (!json) {
+    std::vector<absl::string_view> pods;
+    pods.reserve(pods_.size());
+    for (const auto& [key, pod] : pods_) pods.emplace_back(pod.json);
+    json = Render(pods);
+    rendered_ = json;
+  }
+  answers_->Emit(list_calls_, PodList{.json = json, .stale = !health.ok()});
 }
 
-void PodSource::Watch() {
-  if (watch_) return;
-  kube::ReflectCallbacks callbacks{
-      .listing =
-          [this] {
-            for (const auto& [key, pod] : pods_) unconfirmed_.insert(key);
-          },
-      .listed = [this] { EndListing(); },
-      .changed = [this](absl::string_view json) { Changed(json, false); },
-      .deleted = [this](absl::string_view json) { Changed(json, true); },
-      .health =
-          [this](const absl::Status& health) {
-            health_ = health;
-            if (!listed_) answer_.Soon();
-          }};
-  watch_ = kube::Reflect(
+void PodSource::StartWatch() {
+  if (informer_) return;
+  informer_.emplace(
       env_, client_,
-      {.resource = kube::kPods, .field_selector = "spec.nodeName=" + node_name_, .json = true},
-      std::move(callbacks));
+      kube::ReflectOptions{.resource = kube::kPods, .field_selector = "spec.nodeName=" + node_name_},
+      kube::Informer<kube::JsonObject>::Callbacks{
+          .changed = [this](const auto& key, const auto& object) { OnChanged(key, object); },
+          .deleted = [this](const auto& key, const auto* last) { OnDeleted(key, last); },
+          .listed =
+              [this] {
+                listed_ = true;
+                answer_.Soon();
+              },
+          .health = [this](const absl::Status&) { answer_.Soon(); }});
 }
 
-void PodSource::Changed(absl::string_view json, bool deleted) {
-  const absl::StatusOr<Pod> pod = ParsePod(json);
-  if (!pod.ok())
+void PodSource::OnChanged(const std::string& key, const kube::JsonObject& object) {
+  absl::StatusOr<Pod> pod = ParsePod(object.text);
+  if (!pod.ok()) {
     return env_.log.Warning("Ignoring a pod from the API server", {{"err", pod.status()}});
-  const std::string key = absl::StrCat(pod->namespace_name, "/", pod->name);
-  unconfirmed_.erase(key);
+  }
+  if (const auto old = pods_.find(key); old != pods_.end()) {
+    if (old->second.json == pod->json) return;
+    if (old->second.uid != pod->uid) OnDeleted(key, nullptr);
+  }
   rendered_.reset();
-  const auto old = pods_.extract(key);
-  if (!deleted) pods_[key] = *pod;
-  if (old && old.mapped().uid != pod->uid) changed_.Emit(old.mapped(), true);
-  if (deleted || !old || old.mapped().json != pod->json) changed_.Emit(*pod, deleted);
+  changed_.Emit(pods_[key] = *std::move(pod), false);
 }
 
-void PodSource::EndListing() {
+void PodSource::OnDeleted(const std::string& key, const kube::JsonObject* last) {
+  // Subscribers get the pod's final state, and hear of both if it had replaced another.
+  const absl::StatusOr<Pod> final_state = ParsePod(last != nullptr ? last->text : "");
+  const auto old = pods_.extract(key);
   rendered_.reset();
-  for (const std::string& key : std::exchange(unconfirmed_, {}))
-    changed_.Emit(pods_.extract(key).mapped(), true);
-  if (!std::exchange(listed_, true)) answer_.Soon();
+  if (old && (!final_state.ok() || final_state->uid != old.mapped().uid)) {
+    changed_.Emit(old.mapped(), true);
+  }
+  if (final_state.ok()) changed_.Emit(*final_state, true);
 }
 
 }  // namespace mooring::kubelet

@@ -4,72 +4,75 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <set>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
 #include "base/env/env.h"
 #include "base/event/handle.h"
 #include "base/event/signal.h"
 #include "base/event/waker.h"
-#include "base/thread/callback_thread.h"
+#include "base/thread/hook_runner.h"
 #include "kube/client/client.h"
+#include "kube/informer/informer.h"
 #include "mooring/pod.h"
 
 namespace mooring::kubelet {
 
 struct PodList {
-  std::shared_ptr<const std::string> json;  // A v1 PodList. Readers share it until a pod changes.
-  bool stale = false;                       // It dates from before an outage that still lasts.
+  std::shared_ptr<const std::string> json;  // A v1 PodList. Readers of the same list share it.
+  bool stale = false;                       // The watch is failing, so the list may be out of date.
 };
 
-// The pods bound to this node. Its watch starts on first use. Used on the loop.
+// The pods that are bound to this node. The watch starts on first use. Used on the loop.
 class PodSource {
  public:
-  using ListFunction = std::function<absl::StatusOr<std::vector<std::string>>()>;
+  using ListHook = std::function<absl::StatusOr<std::vector<std::string>>()>;
   using Listed = std::function<void(absl::StatusOr<PodList>)>;
 
-  // `list`, unless null, answers List in place of the watch. It runs on a thread of its own.
-  PodSource(base::Env& env, kube::Client& client, std::string node_name, ListFunction list);
+  PodSource(base::Env& env, kube::Client& client, std::string node_name);
   PodSource(const PodSource&) = delete;
   PodSource& operator=(const PodSource&) = delete;
 
-  // Answers within a few seconds. Not knowing is an error, never an empty list.
+  // Makes List call the embedder's hook instead of using the watch. The hook and the loop must
+  // outlive the queue.
+  void ListThrough(const ListHook& hook, base::HookQueue& queue);
+
+  // Answers within five seconds, or a little more on a slow link. If the pods are not known by then,
+  // the answer is an error and not an empty list.
   base::Handle List(Listed done);
-  // Called at once for the pods already known, then for each change.
+  // Calls `changed` at once for the pods that are already known, and then for each change.
   base::Handle Subscribe(std::function<void(const Pod&, bool deleted)> changed);
 
-  // Waits for a running call of `list`, which may itself need the loop: so call this off the loop,
-  // once nothing calls List any more.
-  void JoinEmbedder() { list_thread_.reset(); }
-
  private:
-  // Carries the number of the last question that it answers.
+  // Each answer carries the number of the latest List call that it is recent enough for.
   using Answers = base::Signal<uint64_t, const absl::StatusOr<PodList>&>;
 
-  void Watch();
-  void Changed(absl::string_view json, bool deleted);
-  void EndListing();
-  void AskEmbedder();
+  void StartWatch();
+  void OnChanged(const std::string& key, const kube::JsonObject& object);
+  void OnDeleted(const std::string& key, const kube::JsonObject* last);
+  void AnswerFromHook();
   void AnswerFromWatch();
 
   base::Env& env_;
   kube::Client& client_;
   const std::string node_name_;
-  const ListFunction list_;
-  std::unique_ptr<base::CallbackThread> list_thread_;
+  const ListHook* list_hook_ = nullptr;
+  base::HookQueue* list_queue_ = nullptr;
+
   std::map<std::string, Pod> pods_;            // By namespace and name.
-  std::set<std::string> unconfirmed_;          // Those that the list under way has not named yet.
   std::weak_ptr<const std::string> rendered_;  // The list of `pods_`, while a reader holds it.
-  bool listed_ = false;
-  absl::Status health_;
+  bool listed_ = false;                        // At least one list has completed.
   base::Signal<const Pod&, bool> changed_;
-  uint64_t questions_ = 0;
+  uint64_t list_calls_ = 0;
+  uint64_t answered_ = 0;  // How many of those calls the watch has given a list.
   const std::shared_ptr<Answers> answers_ = std::make_shared<Answers>();
+  // The hook's last list, while a reader holds it. Only the hook's thread uses it.
+  const std::shared_ptr<std::weak_ptr<const std::string>> hook_rendered_ =
+      std::make_shared<std::weak_ptr<const std::string>>();
   base::Waker answer_;
-  base::Handle watch_;
+  std::optional<kube::Informer<kube::JsonObject>> informer_;
 };
 
 }  // namespace mooring::kubelet

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/fs/files.h"
@@ -15,6 +14,9 @@
 #include "kube/config/exec_plugin.h"
 #include "kube/config/kubeconfig.h"
 #include "kubelet/pods/pod_json.h"
+#include "kube/session/find_kubeconfig.h"
+#include "base/thread/no_throw.h"
+#include "base/util/text.h"
 
 namespace mooring::kubelet {
 namespace {
@@ -47,8 +49,7 @@ absl::StatusOr<kube::Secrets> ReadSecrets(base::Files& files, const kube::Kubeco
 absl::StatusOr<Tls> ReadTls(const PodsClientOptions& options) {
   const std::shared_ptr<base::Files> files = base::RealFiles();
   MOORING_ASSIGN(const kube::Kubeconfig config,
-                 options.kubeconfig.empty() ? kube::InClusterKubeconfig(*files)
-                                            : kube::LoadKubeconfig(*files, options.kubeconfig));
+                 kube::FindKubeconfig(*files, options.kubeconfig));
   MOORING_ASSIGN(kube::Secrets secrets, ReadSecrets(*files, config, options.timeout));
   Tls tls{.ca_pem = config.cluster.ca_pem,
           .server_name = ServerName(options),
@@ -65,19 +66,18 @@ absl::StatusOr<Tls> ReadTls(const PodsClientOptions& options) {
 }
 
 absl::StatusOr<NodePods> Interpret(base::HttpReply reply) {
-  const std::string said = absl::StrCat(
+  const std::string message = absl::StrCat(
       "it answered ", reply.status, ": ",
-      absl::Utf8SafeCHexEscape(
-          absl::StripAsciiWhitespace(absl::string_view(reply.body).substr(0, kMaxQuotedText))));
-  if (reply.status == 401) return absl::UnauthenticatedError(said);
+      base::Printable(base::Truncated(absl::StripAsciiWhitespace(reply.body), kMaxQuotedText)));
+  if (reply.status == 401) return absl::UnauthenticatedError(message);
   if (reply.status == 403)
-    return absl::PermissionDeniedError(said + "; the user needs `get` on nodes/pods");
-  if (reply.status != 200) return absl::UnavailableError(said);
+    return absl::PermissionDeniedError(message + "; the user needs `get` on nodes/pods");
+  if (reply.status != 200) return absl::UnavailableError(message);
   MOORING_ASSIGN(std::vector<Pod> pods, ParsePodList(reply.body));
   return NodePods{.pods = std::move(pods), .json = std::move(reply.body)};
 }
 
-absl::StatusOr<NodePods> Ask(const PodsClientOptions& options, int port,
+absl::StatusOr<NodePods> GetPods(const PodsClientOptions& options, int port,
                              const std::optional<Tls>& tls) {
   absl::StatusOr<base::HttpReply> reply = base::HttpGet({.address = options.address,
                                                          .port = port,
@@ -94,23 +94,27 @@ absl::StatusOr<NodePods> Ask(const PodsClientOptions& options, int port,
       pods.status());
 }
 
-absl::StatusOr<NodePods> AskSecurely(const PodsClientOptions& options) {
+absl::StatusOr<NodePods> GetFromSecurePort(const PodsClientOptions& options) {
   MOORING_ASSIGN(const Tls tls, ReadTls(options));
-  return Ask(options, options.port, tls);
+  return GetPods(options, options.port, tls);
 }
 
-}  // namespace
-
-absl::StatusOr<NodePods> ListPods(const PodsClientOptions& options) {
-  absl::StatusOr<NodePods> secure = AskSecurely(options);
+absl::StatusOr<NodePods> GetFromEitherPort(const PodsClientOptions& options) {
+  absl::StatusOr<NodePods> secure = GetFromSecurePort(options);
   if (secure.ok() || !options.allow_read_only) return secure;
-  absl::StatusOr<NodePods> plain = Ask(options, options.read_only_port, std::nullopt);
+  absl::StatusOr<NodePods> plain = GetPods(options, options.read_only_port, std::nullopt);
   if (!plain.ok()) {
     return absl::Status(secure.status().code(),
                         absl::StrCat(secure.status().message(), "; ", plain.status().message()));
   }
   plain->secure_port_error = secure.status();
   return plain;
+}
+
+}  // namespace
+
+absl::StatusOr<NodePods> ListPods(const PodsClientOptions& options) {
+  return base::NoThrow([&] { return GetFromEitherPort(options); });
 }
 
 }  // namespace mooring::kubelet
