@@ -1,4 +1,4 @@
-// What reaches users: the package and the demo.
+// Tests of the Debian package and the demo.
 
 #include <csignal>
 #include <string>

@@ -1,10 +1,9 @@
-// What tools/demo runs.
+// The program behind tools/demo: it joins one node to a local control plane and shows the result.
 
 #include <functional>
 #include <iostream>
 #include <memory>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -33,7 +32,8 @@ class Demo {
  public:
   absl::Status Run(const std::string& program) {
     MOORING_ASSIGN(cluster_, Cluster::Start());
-    Done("etcd, kube-apiserver and kube-controller-manager run in a private network namespace");
+    ReportStep(
+        "etcd, kube-apiserver and kube-controller-manager run in a private network namespace");
 
     MOORING_ASSIGN(approver_, Process::Start({{program, "approve", "--kubeconfig",
                                                cluster_->admin_kubeconfig(),
@@ -42,14 +42,15 @@ class Demo {
                       [&] { return absl::StrContains(approver_->err(), "Judging"); }));
     MOORING_ASSIGN(const std::string bootstrap, cluster_->NewBootstrapKubeconfig());
     MOORING_ASSIGN(root_, cluster::NewDirectory(kName));
-    Done("a bootstrap token is made; starting `mooring run` with it");
+    ReportStep("a bootstrap token is made; starting `mooring run` with it");
 
     MOORING_ASSIGN(node_, Process::Start({{program, "run", "--bootstrap-kubeconfig", bootstrap,
                                            "--root-dir", root_, "--hostname-override", kName,
                                            "--node-ip", cluster::kHostAddress, "--client-ca-file",
                                            cluster_->ca_file(), "--rotate-server-certificates"}}));
     const std::string path = absl::StrCat("/api/v1/nodes/", kName);
-    MOORING_TRY(Await(*node_, "it has a client certificate", [&] { return Has("client"); }));
+    MOORING_TRY(
+        Await(*node_, "it has a client certificate", [&] { return HasCertificate("client"); }));
     MOORING_TRY(Await(*node_, "its Node is Ready", [&] {
       return cluster_->admin()
                  .Get(path)
@@ -57,7 +58,8 @@ class Demo {
                  .Find("type", "Ready")["status"]
                  .str() == "True";
     }));
-    MOORING_TRY(Await(*node_, "it has a serving certificate", [&] { return Has("server"); }));
+    MOORING_TRY(
+        Await(*node_, "it has a serving certificate", [&] { return HasCertificate("server"); }));
 
     MOORING_TRY(Show("kubectl get nodes,csr", cluster_->Kubectl({"get", "nodes,csr"})));
     MOORING_TRY(Show("kubectl get --raw " + path + "/proxy/healthz",
@@ -71,11 +73,11 @@ class Demo {
   }
 
  private:
-  void Done(const std::string& step) {
+  void ReportStep(const std::string& step) {
     const absl::Time now = absl::Now();
-    std::cout << absl::StrFormat("%7.2f s  %s",
-                                 absl::ToDoubleSeconds(now - std::exchange(last_, now)), step)
+    std::cout << absl::StrFormat("%7.2f s  %s", absl::ToDoubleSeconds(now - last_), step)
               << std::endl;
+    last_ = now;
   }
 
   absl::Status Await(Process& process, const std::string& step,
@@ -85,11 +87,11 @@ class Demo {
       return absl::InternalError(
           absl::StrCat("gave up waiting until ", step, ":\n", cluster::Tail(process.err(), 20)));
     }
-    Done(step);
+    ReportStep(step);
     return absl::OkStatus();
   }
 
-  bool Has(const std::string& kind) const {
+  bool HasCertificate(const std::string& kind) const {
     return base::RealFiles()->Read(absl::StrCat(root_, "/pki/kubelet-", kind, "-current.pem")).ok();
   }
 

@@ -1,20 +1,24 @@
 #include "base/config/flags.h"
 
 #include <algorithm>
+#include <charconv>
+#include <climits>
 #include <cmath>
+#include <cstdint>
 #include <numeric>
 #include <optional>
 #include <utility>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
 
 namespace mooring::base {
@@ -23,9 +27,8 @@ namespace {
 constexpr size_t kHelpWidth = 100;
 constexpr absl::string_view kHelpIndent = "        ";
 
-absl::Status NotA(absl::string_view text, absl::string_view wanted) {
-  return absl::InvalidArgumentError(
-      absl::StrCat("\"", absl::Utf8SafeCEscape(text), "\" is not ", wanted));
+absl::Status ValueError(absl::string_view text, absl::string_view wanted) {
+  return absl::InvalidArgumentError(absl::StrCat(Quoted(text), " is not ", wanted));
 }
 
 size_t EditDistance(absl::string_view a, absl::string_view b) {
@@ -53,7 +56,7 @@ FlagSet::Setter Into(T* target, Parser parse) {
 
 absl::StatusOr<double> ParseNumber(absl::string_view text) {
   double value = 0;
-  if (!absl::SimpleAtod(text, &value) || !std::isfinite(value)) return NotA(text, "a number");
+  if (!absl::SimpleAtod(text, &value) || !std::isfinite(value)) return ValueError(text, "a number");
   return value;
 }
 
@@ -87,22 +90,46 @@ absl::StatusOr<bool> ParseBool(absl::string_view text) {
   for (const char* no : {"false", "False", "FALSE", "f", "F", "0"}) {
     if (text == no) return false;
   }
-  return NotA(text, "true or false");
+  return ValueError(text, "true or false");
 }
 
 absl::StatusOr<int> ParseInt(absl::string_view text) {
-  int value = 0;
-  if (!absl::SimpleAtoi(text, &value)) return NotA(text, "a whole number of 32 bits");
+  const std::string plain = absl::AsciiStrToLower(absl::StrReplaceAll(text, {{"_", ""}}));
+  absl::string_view digits = plain;
+  const bool negative = absl::ConsumePrefix(&digits, "-");
+  if (!negative) absl::ConsumePrefix(&digits, "+");
+  // "09" is not octal, and Kubernetes' YAML reader takes it as nine.
+  int radix = absl::StartsWith(digits, "0") && digits.find_first_of("89") == digits.npos ? 8 : 10;
+  if (absl::ConsumePrefix(&digits, "0x")) {
+    radix = 16;
+  } else if (absl::ConsumePrefix(&digits, "0o")) {
+    radix = 8;
+  } else if (absl::ConsumePrefix(&digits, "0b")) {
+    radix = 2;
+  }
+  uint32_t magnitude = 0;
+  const char* last = digits.data() + digits.size();
+  const auto [end, error] = std::from_chars(digits.data(), last, magnitude, radix);
+  const int64_t value = negative ? -int64_t{magnitude} : int64_t{magnitude};
+  if (error != std::errc() || end != last || !std::in_range<int>(value)) {
+    return ValueError(text, "a whole number of 32 bits");
+  }
+  return static_cast<int>(value);
+}
+
+absl::StatusOr<absl::Duration> ParseSignedDuration(absl::string_view text) {
+  absl::Duration value;
+  // Go's durations end at 292 years, which keeps every sum of them in range.
+  if (!absl::ParseDuration(absl::StrReplaceAll(text, {{"µs", "us"}, {"μs", "us"}}), &value) ||
+      absl::AbsDuration(value) > absl::Nanoseconds(INT64_MAX)) {
+    return ValueError(text, "a duration such as 500ms, 10s or 1h30m");
+  }
   return value;
 }
 
 absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text) {
-  absl::Duration value;
-  // Go's durations end at 292 years, which keeps every sum of them in range.
-  if (!absl::ParseDuration(absl::StrReplaceAll(text, {{"µs", "us"}, {"μs", "us"}}), &value) ||
-      value < absl::ZeroDuration() || value > absl::Nanoseconds(INT64_MAX)) {
-    return NotA(text, "a duration such as 500ms, 10s or 1h30m");
-  }
+  MOORING_ASSIGN(const absl::Duration value, ParseSignedDuration(text));
+  if (value < absl::ZeroDuration()) return ValueError(text, "a duration of 0s or more");
   return value;
 }
 
@@ -167,7 +194,8 @@ void FlagSet::Add(std::string name, absl::Duration* target, std::string help) {
 
 void FlagSet::Add(std::string name, std::vector<std::string>* target, std::string help) {
   auto append = [target, first = true](absl::string_view text) mutable {
-    if (std::exchange(first, false)) target->clear();
+    if (first) target->clear();
+    first = false;
     absl::c_move(SplitList(text), std::back_inserter(*target));
     return absl::OkStatus();
   };
@@ -177,7 +205,8 @@ void FlagSet::Add(std::string name, std::vector<std::string>* target, std::strin
 void FlagSet::AddChoice(std::string name, std::string* target, std::vector<std::string> choices,
                         std::string help) {
   auto choose = [target, choices = std::move(choices)](absl::string_view text) {
-    if (!absl::c_linear_search(choices, text)) return NotA(text, absl::StrJoin(choices, " or "));
+    if (!absl::c_linear_search(choices, text))
+      return ValueError(text, absl::StrJoin(choices, " or "));
     *target = std::string(text);
     return absl::OkStatus();
   };
@@ -204,13 +233,13 @@ FlagSet::Entry* FlagSet::Find(absl::string_view name) {
   return found == entries_.end() ? nullptr : &*found;
 }
 
-absl::Status FlagSet::Unknown(absl::string_view written, absl::string_view name) const {
+absl::Status FlagSet::UnknownFlagError(absl::string_view written, absl::string_view name) const {
   std::vector<std::string> known;
   known.reserve(entries_.size());
   for (const Entry& entry : entries_) known.push_back(entry.flag.name);
   const std::string suggestion = Suggest(name, known);
   return absl::InvalidArgumentError(absl::StrCat(
-      "unknown flag ", absl::Utf8SafeCEscape(written), "; ",
+      "unknown flag ", Printable(written), "; ",
       suggestion.empty() ? "--help lists the flags" : "did you mean --" + suggestion + "?"));
 }
 
@@ -227,19 +256,30 @@ absl::Status FlagSet::ParseFlag(const std::vector<std::string>& args, size_t& in
     entry = Find(arg.substr(1, 1));
     value = arg.substr(2);
   }
-  if (entry == nullptr) return Unknown(written, name);
+  if (entry == nullptr) return UnknownFlagError(written, name);
 
   const std::string shown = absl::StrCat("--", entry->flag.name);
   if (!value && entry->flag.is_switch) value = "true";
   if (!value) {
-    if (index + 1 == args.size() || absl::StartsWith(args[index + 1], "--")) {
-      return absl::InvalidArgumentError(absl::StrCat(shown, " needs a value"));
-    }
-    value = args[++index];
+    MOORING_ASSIGN(value, TakeValue(args, index));
   }
   entry->given = true;
   const absl::Status status = entry->flag.set(*value);
   return status.ok() ? status : Within(shown, status);
+}
+
+// Returns the argument after the flag at `index`, and advances `index` to it.
+absl::StatusOr<absl::string_view> FlagSet::TakeValue(const std::vector<std::string>& args,
+                                                     size_t& index) {
+  const std::string& flag = args[index++];
+  if (index < args.size() && !absl::StartsWith(args[index], "--")) return args[index];
+  if (index == args.size() || warnings_ == nullptr) {
+    return absl::InvalidArgumentError(absl::StrCat(flag, " needs a value"));
+  }
+  const std::string next = Printable(args[index].substr(0, args[index].find('=')));
+  warnings_->push_back(absl::StrCat(flag, " took the flag ", next, " as its value; write ", flag,
+                                    "= for an empty value"));
+  return args[index];
 }
 
 absl::Status FlagSet::CheckComplete(size_t arguments_given) const {
@@ -259,10 +299,16 @@ absl::Status FlagSet::Parse(const std::vector<std::string>& args) {
   for (size_t index = 0; index < args.size(); ++index) {
     const std::string& arg = args[index];
     if (!flags_ended && arg.size() > 1 && arg[0] == '-') {
-      help_wanted_ = arg == "-h" || arg == "-help" || arg == "--help";
+      if (absl::StartsWith(arg, "--help=")) {
+        MOORING_ASSIGN(help_wanted_, ParseBool(absl::StripPrefix(arg, "--help=")));
+      } else if (arg == "-h" || arg == "-help" || arg == "--help") {
+        help_wanted_ = true;
+      } else if (arg == "--") {
+        flags_ended = true;
+      } else {
+        MOORING_TRY(ParseFlag(args, index));
+      }
       if (help_wanted_) return absl::OkStatus();
-      flags_ended = arg == "--";
-      if (!flags_ended) MOORING_TRY(ParseFlag(args, index));
     } else if (arguments_given < arguments_.size()) {
       *arguments_[arguments_given++].target = arg;
     } else if (index > 0 && ParseBool(arg).ok() && absl::StartsWith(args[index - 1], "--") &&
@@ -270,8 +316,8 @@ absl::Status FlagSet::Parse(const std::vector<std::string>& args) {
       return absl::InvalidArgumentError(
           absl::StrCat("unexpected argument \"", arg, "\"; write ", args[index - 1], "=", arg));
     } else {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "unexpected argument \"", absl::Utf8SafeCEscape(arg), "\"; usage: ", usage_));
+      return absl::InvalidArgumentError(
+          absl::StrCat("unexpected argument ", Quoted(arg), "; usage: ", usage_));
     }
   }
   return CheckComplete(arguments_given);
@@ -284,9 +330,8 @@ std::string FlagSet::Help() const {
   for (const Entry& entry : entries_) {
     const Flag& flag = entry.flag;
     if (flag.help.empty()) continue;
-    if (std::exchange(heading, entry.heading) != entry.heading) {
-      absl::StrAppend(&out, "\n", heading, ":\n");
-    }
+    if (heading != entry.heading) absl::StrAppend(&out, "\n", entry.heading, ":\n");
+    heading = entry.heading;
     std::string text = absl::StrReplaceAll(flag.help, {{"`", ""}});
     if (absl::c_linear_search(required_, flag.name)) {
       absl::StrAppend(&text, " Required.");

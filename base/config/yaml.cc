@@ -14,12 +14,13 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/config/flags.h"
 #include "base/fs/files.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
 
 namespace mooring::base {
@@ -36,7 +37,7 @@ struct YamlNode {
   std::string text;
   bool quoted = false;
   std::vector<Child> children;
-  // With every alias expanded.
+  // These two count every alias as if it were expanded.
   size_t size = 1;
   size_t depth = 0;
 };
@@ -47,19 +48,17 @@ using Kind = YamlNode::Kind;
 using NodePtr = std::shared_ptr<const YamlNode>;
 
 constexpr size_t kMaxDepth = 64;
-constexpr int kMaxDocuments = 16;  // Counting empty ones, of which a stray comma makes no end.
+// After a stray comma yaml-cpp reports empty documents without end, so they are counted.
+constexpr int kMaxDocuments = 16;
 constexpr size_t kMaxShown = 80;
 
-std::string Shown(absl::string_view text) {
-  return absl::StrCat(absl::Utf8SafeCEscape(text.substr(0, kMaxShown)),
-                      text.size() > kMaxShown ? "..." : "");
-}
+std::string Shown(absl::string_view text) { return Printable(Truncated(text, kMaxShown)); }
 
 // Builds the tree from the parser's events, sharing what aliases repeat. Throwing is the only way
 // to stop the parser.
-class Builder : public YAML::EventHandler {
+class TreeBuilder : public YAML::EventHandler {
  public:
-  Builder(absl::string_view file, std::vector<std::string>* warnings)
+  TreeBuilder(absl::string_view file, std::vector<std::string>* warnings)
       : file_(file), warnings_(warnings) {}
 
   const NodePtr& root() const { return root_; }
@@ -75,6 +74,10 @@ class Builder : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
     if (absl::StrContains(value, '\0')) Refuse(mark, "a value holds a NUL character");
+    if (tag == "?" && value.size() > 2 && value[0] == '0' &&
+        value.find_first_not_of("01234567") == value.npos) {
+      Warn(mark, absl::StrCat(Shown(value), " is an octal number; for decimal, remove the zero"));
+    }
     Finish(mark, anchor,
            {.kind = Kind::kScalar,
             .text = value,
@@ -103,18 +106,24 @@ class Builder : public YAML::EventHandler {
   void OnMapEnd() override { Close(); }
 
  private:
+  // A list or map that has begun and not yet ended.
   struct Frame {
     YAML::Mark mark;
     YAML::anchor_t anchor;
     YamlNode node;
-    NodePtr key;  // While its value is awaited.
+    NodePtr key;  // Set between a key and its value.
     YAML::Mark key_mark;
     std::map<std::string, size_t> positions;
-    std::vector<NodePtr> merged;  // From "<<".
+    std::vector<NodePtr> merged;  // The maps that "<<" keys named.
   };
 
   [[noreturn]] static void Refuse(const YAML::Mark& mark, const std::string& problem) {
     throw YAML::ParserException(mark, problem);
+  }
+
+  void Warn(const YAML::Mark& mark, absl::string_view problem) const {
+    if (warnings_ == nullptr) return;
+    warnings_->push_back(absl::StrCat(file_, ":", mark.line + 1, ": ", problem));
   }
 
   void CheckDepth(const YAML::Mark& mark, size_t added) const {
@@ -146,8 +155,14 @@ class Builder : public YAML::EventHandler {
   void Attach(const YAML::Mark& mark, const NodePtr& node) {
     if (open_.empty()) {
       if (node->kind == Kind::kNull) return;
-      if (root_) Refuse(mark, "a second document begins here; the file must hold only one");
-      root_ = node;
+      if (!root_) {
+        root_ = node;
+        return;
+      }
+      if (warnings_ == nullptr) {
+        Refuse(mark, "a second document begins here; the file must hold only one");
+      }
+      Warn(mark, "another document begins here, and is ignored; only the first is read");
       return;
     }
     Frame& frame = open_.back();
@@ -156,7 +171,8 @@ class Builder : public YAML::EventHandler {
     if (frame.node.kind == Kind::kList) {
       frame.node.children.push_back({.line = mark.line + 1, .node = node});
     } else if (frame.key) {
-      Insert(frame, *std::exchange(frame.key, nullptr), node);
+      Insert(frame, *frame.key, node);
+      frame.key = nullptr;
     } else {
       if (node->kind != Kind::kScalar) Refuse(mark, "a key must be text");
       frame.key = node;
@@ -174,7 +190,7 @@ class Builder : public YAML::EventHandler {
     const std::string problem =
         absl::StrCat(Shown(key.text), " is also set on line ", earlier.line);
     if (warnings_ == nullptr) Refuse(frame.key_mark, problem + "; remove one");
-    warnings_->push_back(absl::StrCat(file_, ":", child.line, ": ", problem, "; the last counts"));
+    Warn(frame.key_mark, problem + "; the last counts");
     earlier = std::move(child);
   }
 
@@ -196,7 +212,8 @@ class Builder : public YAML::EventHandler {
   int documents_ = 0;
 };
 
-// yaml-cpp's messages do not name these, and most of them cannot be seen in an editor.
+// Names a likely cause of a syntax error. yaml-cpp's messages name none of these causes, and most
+// are invisible in an editor.
 absl::string_view LikelyCause(absl::string_view text) {
   if (absl::StrContains(text, "```")) return "; remove the Markdown fence (```)";
   if (absl::StrContains(text, "\xC2\xA0")) return "; replace the no-break spaces with plain ones";
@@ -217,7 +234,7 @@ absl::StatusOr<Yaml> Yaml::Parse(absl::string_view text, absl::string_view file,
   // yaml-cpp overlooks an unclosed quote unless the input ends within a line, so end it within a
   // comment. Text with NULs is UTF-16, to which bytes cannot be added.
   std::istringstream input(absl::StrCat(text, absl::StrContains(text, '\0') ? "" : "\n#"));
-  Builder builder(file, warnings);
+  TreeBuilder builder(file, warnings);
   try {
     YAML::Parser parser(input);
     while (parser.HandleNextDocument(builder)) {
@@ -266,19 +283,19 @@ absl::Status Yaml::Error(absl::string_view problem) const {
       absl::StrCat(Where(), ": ", field_, field_.empty() ? "" : ": ", problem));
 }
 
-absl::Status Yaml::Expected(absl::string_view wanted) const {
+absl::Status Yaml::TypeError(absl::string_view wanted) const {
   const char* found = is_scalar() ? "a single value" : is_map() ? "a map" : "a list";
   return Error(absl::StrCat("must be ", wanted, ", not ", found));
 }
 
 absl::StatusOr<std::string> Yaml::String() const {
   if (is_null()) return "";
-  if (!is_scalar()) return Expected("text");
+  if (!is_scalar()) return TypeError("text");
   return node_->text;
 }
 
 absl::StatusOr<std::string> Yaml::Unquoted(absl::string_view wanted) const {
-  if (!is_scalar()) return Expected(wanted);
+  if (!is_scalar()) return TypeError(wanted);
   if (!node_->quoted) return node_->text;
   return Error(
       absl::StrCat("must be ", wanted, " without quotes, not \"", Shown(node_->text), "\""));
@@ -297,12 +314,10 @@ absl::StatusOr<bool> Yaml::Bool() const {
 absl::StatusOr<double> Yaml::Number() const {
   if (is_null()) return 0;
   MOORING_ASSIGN(const std::string text, Unquoted("a number"));
+  if (const absl::StatusOr<int> whole = ParseInt(text); whole.ok()) return *whole;
   double value = 0;
   if (!absl::SimpleAtod(absl::StrReplaceAll(text, {{"_", ""}}), &value) || !std::isfinite(value)) {
     return Error(absl::StrCat("must be a number, not ", Shown(text)));
-  }
-  if (text.size() > 1 && text[0] == '0' && absl::ascii_isdigit(text[1])) {
-    return Error(absl::StrCat(Shown(text), " may be read as octal; remove the leading zero"));
   }
   return value;
 }
@@ -318,7 +333,7 @@ absl::StatusOr<int> Yaml::Int() const {
 absl::StatusOr<std::vector<Yaml>> Yaml::Items() const {
   std::vector<Yaml> items;
   if (is_null()) return items;
-  if (node_->kind != Kind::kList) return Expected("a list, as in [a, b]");
+  if (node_->kind != Kind::kList) return TypeError("a list, as in [a, b]");
   for (const YamlNode::Child& child : node_->children) {
     Yaml item = Entry("", child.node, child.line);
     item.field_ = absl::StrCat(field_, "[", items.size(), "]");
@@ -339,7 +354,7 @@ absl::StatusOr<std::vector<std::string>> Yaml::Strings() const {
 absl::StatusOr<std::vector<Yaml>> Yaml::Entries() const {
   std::vector<Yaml> entries;
   if (is_null()) return entries;
-  if (!is_map()) return Expected("a map of \"key: value\" lines");
+  if (!is_map()) return TypeError("a map of \"key: value\" lines");
   for (const YamlNode::Child& child : node_->children) {
     entries.push_back(Entry(child.key, child.node, child.line));
   }

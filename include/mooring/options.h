@@ -29,8 +29,7 @@ struct Options {
   // it is "kubeconfig" under root_dir.
   std::string kubeconfig;
   // The kubeconfig with which to request a client certificate whenever the node has no usable one.
-  // If this and kubeconfig are both empty, the files that `mooring join` stored in root_dir are
-  // used.
+  // At least one of this and `kubeconfig` must be set.
   std::string bootstrap_kubeconfig;
   // Further https URLs of the same cluster, which are tried after the kubeconfig's own server.
   std::vector<std::string> api_servers;
@@ -131,8 +130,7 @@ struct Options {
   std::string tls_min_version;
   // The TLS 1.2 cipher suites that it accepts, by their IANA names. If empty, a default set.
   std::vector<std::string> tls_cipher_suites;
-  // A PEM file with the CAs whose client certificates it accepts. If empty, it accepts none, unless
-  // the node was joined by `mooring join`, which stores the cluster's CA for this purpose.
+  // A PEM file with the CAs whose client certificates it accepts. If empty, it accepts none.
   std::string client_ca_file;
   // Whether a request without credentials is treated as system:anonymous. If false, it gets a 401.
   bool anonymous_auth = false;
@@ -185,10 +183,14 @@ struct Options {
   std::vector<std::string> machine_id_files = {"/etc/machine-id", "/var/lib/dbus/machine-id"};
   // The first of these files that can be read gives status.nodeInfo.bootID.
   std::vector<std::string> boot_id_files = {"/proc/sys/kernel/random/boot_id"};
+  // Whether a new Node is annotated so that the control plane leaves the volumes of terminated pods
+  // attached. Kubelets had this setting until 1.30.
+  bool keep_terminated_pod_volumes = false;
 };
 
 // Reads the kubelet's flags (without the program's name) and the files that --config and
-// --config-dir name. An error names the flag, or the file and field. Writes nothing.
+// --config-dir name. With no flag for a kubeconfig, it uses what `mooring join` stored in root_dir.
+// An error names the flag, or the file and field. It writes nothing.
 absl::StatusOr<Options> OptionsFromFlags(const std::vector<std::string>& args);
 
 }  // namespace mooring::kubelet

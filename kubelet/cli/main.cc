@@ -1,12 +1,18 @@
 #include <csignal>
 #include <cstdio>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "base/fs/files.h"
+#include "base/util/text.h"
 #include "base/util/version.h"
+#include "kubelet/cli/command.h"
 #include "kubelet/cli/commands.h"
+#include "kubelet/config/flags.h"
+#include "kubelet/join/join_request.h"
 
 namespace mooring::cli {
 namespace {
@@ -17,17 +23,24 @@ struct Subcommand {
   const char* summary;
 };
 
-constexpr Subcommand kSubcommands[] = {
-    {"run", Run, "Join this machine to a cluster and keep it a member (the default)"},
+// Runs the node, unless the flags only ask for the help or the kubelet version.
+int RunOrPrint(const std::vector<std::string>& args) {
+  const std::optional<std::string> text = kubelet::RequestedText(args);
+  if (!text) return Run(args);
+  Print(*text);
+  return 0;
+}
 
-    {"status", Status, "Show how the node is, and what it is waiting for"},
+constexpr Subcommand kSubcommands[] = {
+    {"join", Join, "Verify a cluster and store a bootstrap token, from kubeadm's join command"},
+    {"run", RunOrPrint, "Join this machine to a cluster and keep it a member (the default)"},
+    {"status", Status, "Show the node's health and what it is waiting for"},
     {"rotate", Rotate, "Replace the client or serving certificate now"},
-    {"pods", Pods, "List the pods that a node's agent knows of"},
+    {"pods", Pods, "List the pods that a node's agent reports"},
     {"wait-port", WaitPort, "Print a node's port once its agent has reported it"},
     {"approve", Approve, "Approve the serving CSRs that are safe"},
     {"explain", Explain, "Show how each of the approver's rules judges a CSR"},
     {"fleet", Fleet, "Run many simulated nodes, to load a control plane"},
-
 };
 
 void PrintUsage(std::FILE* out) {
@@ -39,31 +52,40 @@ void PrintUsage(std::FILE* out) {
       out, "\n`mooring COMMAND --help` lists its flags. `mooring --version` prints the version.\n");
 }
 
-int Main(const std::vector<std::string>& args) {
+int Main(const std::string& program, const std::vector<std::string>& args) {
   const std::string first = args.empty() ? "" : args[0];
+  // Under the kubelet's name it takes flags as a kubelet does, so that kubeadm accepts its version.
+  if (program == "kubelet" && (args.empty() || absl::StartsWith(first, "-"))) {
+    return RunOrPrint(args);
+  }
   if (first == "--version" || first == "version") {
     absl::PrintF("mooring %s\n", base::kVersion);
     return 0;
   }
-  if (first == "help" && args.size() > 1) return Main({args[1], "--help"});
+  if (first == "help" && args.size() > 1) return Main(program, {args[1], "--help"});
   if (first == "help" || first == "--help" || first == "-h") {
     PrintUsage(stdout);
     return 0;
   }
-  if (absl::StartsWith(first, "-")) return Run(args);
+  if (absl::StartsWith(first, "-")) return RunOrPrint(args);
+  // kubeadm's join command was pasted straight after "mooring".
+  if (absl::StartsWith(first, "kubeadm")) return Join(args);
   for (const Subcommand& command : kSubcommands) {
     if (first == command.name) return command.run({args.begin() + 1, args.end()});
   }
-  if (!args.empty()) absl::FPrintF(stderr, "mooring: there is no command \"%s\"\n\n", first);
+  if (!args.empty()) {
+    absl::FPrintF(stderr, "mooring: there is no command %s\n\n",
+                  base::Quoted(kubelet::RedactTokens(first)));
+  }
   PrintUsage(stderr);
-  return 2;
+  return kExitUsage;
 }
 
 }  // namespace
 }  // namespace mooring::cli
 
 int main(int argc, char** argv) {
-  // A log reader that goes away must not take the node with it.
+  // The node must keep running when the reader of its log goes away.
   std::signal(SIGPIPE, SIG_IGN);
-  return mooring::cli::Main({argv + 1, argv + argc});
+  return mooring::cli::Main(mooring::base::BaseName(argv[0]), {argv + 1, argv + argc});
 }

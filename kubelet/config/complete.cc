@@ -2,18 +2,20 @@
 
 #include <sys/utsname.h>
 
+#include <cstdint>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/fs/absolute_path.h"
 #include "base/fs/files.h"
 #include "base/net/ip.h"
 #include "base/net/url.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
+#include "kubelet/config/kubelet_version.h"
 #include "kubelet/config/settings.h"
 
 namespace mooring::kubelet {
@@ -32,15 +34,20 @@ std::string NodeName(absl::string_view given) {
   return absl::AsciiStrToLower(absl::StripAsciiWhitespace(given));
 }
 
-class Checker {
+class SettingsChecker {
  public:
-  Checker(const Options& options, const Origins& origins) : options_(options), origins_(origins) {}
+  SettingsChecker(const Options& options, const Origins& origins)
+      : options_(options), origins_(origins) {}
 
   absl::Status Check() const {
     MOORING_TRY(CheckNumbers());
     MOORING_TRY(CheckListeners());
     MOORING_TRY(CheckServing());
     MOORING_TRY(CheckEndpoints());
+    if (!options_.kubelet_version.empty()) {
+      const absl::Status version = CheckKubeletVersion(options_.kubelet_version);
+      if (!version.ok()) return base::Within("kubelet_version (--version)", version);
+    }
     if (options_.root_dir.empty()) return Invalid("--root-dir must not be empty");
     if (!options_.kubeconfig.empty() && base::AbsolutePath(options_.kubeconfig) ==
                                             base::AbsolutePath(options_.bootstrap_kubeconfig)) {
@@ -52,7 +59,8 @@ class Checker {
   }
 
  private:
-  // The flag if that was given; else the field, with its file and line or with its flag.
+  // Names a setting for an error: by its flag if that was given, or else by its field, followed by
+  // the file and line that set it.
   std::string Name(absl::string_view field) const {
     const std::string flag = absl::StrCat("--", FindSetting(field)->flag);
     const auto origin = origins_.find(std::string(field));
@@ -91,8 +99,8 @@ class Checker {
 
   absl::StatusOr<base::IpAddress> Address(absl::string_view field, const std::string& text) const {
     if (std::optional<base::IpAddress> address = base::IpAddress::Parse(text)) return *address;
-    return Invalid(Name(field), " must be an IP address such as 0.0.0.0 or ::, not \"",
-                   absl::Utf8SafeCEscape(text), "\"");
+    return Invalid(Name(field), " must be an IP address such as 0.0.0.0 or ::, not ",
+                   base::Quoted(text));
   }
 
   absl::Status CheckListeners() const {
@@ -122,6 +130,11 @@ class Checker {
         !options_.server_tls_bootstrap) {
       return Invalid("--ready-requires-serving-cert needs a serving certificate; turn on ",
                      Name("enableServer"), " or ", Name("serverTLSBootstrap"));
+    }
+    for (const int group : options_.tls_curve_preferences) {
+      if (group > 0 && group <= UINT16_MAX) continue;
+      return Invalid(Name("tlsCurvePreferences"), " must hold numbers from 1 to 65535, such as 29 ",
+                     "for X25519, not ", group);
     }
     const std::string& version = options_.tls_min_version;
     if (!version.empty() && version != "VersionTLS10" && version != "VersionTLS11" &&
@@ -160,13 +173,14 @@ class Checker {
 }  // namespace
 
 absl::Status CheckSettings(const Options& options, const Origins& origins) {
-  return Checker(options, origins).Check();
+  return SettingsChecker(options, origins).Check();
 }
 
 absl::StatusOr<Options> Complete(Options options) {
   if (options.kubeconfig.empty()) {
     if (options.bootstrap_kubeconfig.empty()) {
-      return Invalid("no cluster to join; give --kubeconfig, --bootstrap-kubeconfig or both");
+      return Invalid("no cluster to join; run `mooring join` first, or give --kubeconfig, ",
+                     "--bootstrap-kubeconfig or both");
     }
     options.kubeconfig = base::JoinPath(options.root_dir, "kubeconfig");
   }

@@ -13,9 +13,10 @@ namespace {
 
 namespace json = boost::json;
 
-// Go writes every unit below the largest: 2m0s where Abseil has 2m.
+// Formats a duration as Go does, with every unit below the largest: 2m0s where Abseil writes 2m.
 std::string GoDuration(absl::Duration duration) {
   if (duration == absl::ZeroDuration()) return "0s";
+  if (duration < absl::ZeroDuration()) return "-" + GoDuration(-duration);
   if (duration < absl::Minutes(1)) return absl::FormatDuration(duration);
   const int64_t hours = absl::IDivDuration(duration, absl::Hours(1), &duration);
   const int64_t minutes = absl::IDivDuration(duration, absl::Minutes(1), &duration);
@@ -23,6 +24,7 @@ std::string GoDuration(absl::Duration duration) {
                       absl::ToDoubleSeconds(duration), "s");
 }
 
+// Converts one setting to JSON.
 struct ValueOf {
   const Options& options;
 
@@ -39,7 +41,8 @@ struct ValueOf {
   json::value operator()(Choice choice) const {
     return json::value(std::string(options.*choice.member ? choice.on : choice.off));
   }
-  json::value operator()(std::vector<std::string> Options::* member) const {
+  template <typename T>
+  json::value operator()(std::vector<T> Options::* member) const {
     return json::array((options.*member).begin(), (options.*member).end());
   }
   json::value operator()(StringMap Options::* member) const {

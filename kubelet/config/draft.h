@@ -4,18 +4,23 @@
 #include <set>
 #include <string>
 
+#include "absl/status/status.h"
 #include "mooring/options.h"
 
 namespace mooring::kubelet {
 
-// For a field that is set, where that was: "FILE:LINE" or "--flag".
+// Maps each field that was set to where it was set: "FILE:LINE" or "--flag".
 using Origins = std::map<std::string, std::string>;
 
-// Options on their way through the files and the flags.
+// The options while the files and flags are being applied to them.
 struct Draft {
-  Options options;
+  // The kubelet has default eviction thresholds only when it reads a --config file.
+  Options options{.eviction_hard = {}};
   Origins origins;
-  std::set<std::string> unused;  // Fields and flags, as written.
+  // The fields and flags that were given but that Mooring does not use, as they were written.
+  std::set<std::string> unused;
+  // The fields to which a file gave an invalid value. A later file or a flag may still replace it.
+  std::map<std::string, absl::Status> invalid;
 };
 
 }  // namespace mooring::kubelet

@@ -1,10 +1,12 @@
 #include "kubelet/config/files.h"
 
+#include <functional>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -25,21 +27,24 @@ constexpr absl::string_view kKind = "KubeletConfiguration";
 constexpr absl::string_view kMergeEviction = "mergeDefaultEvictionSettings";
 constexpr size_t kMaxWarningsPerFile = 100;
 
-// Zero for null and "", which kubeadm writes for a field that is not set.
+// Returns zero for null and "", which kubeadm writes for a field that is not set.
 absl::StatusOr<absl::Duration> ReadDuration(const Yaml& value) {
   MOORING_ASSIGN(const std::string text, value.String());
   if (text.empty()) return absl::ZeroDuration();
-  const absl::StatusOr<absl::Duration> duration = base::ParseDuration(text);
+  const absl::StatusOr<absl::Duration> duration = base::ParseSignedDuration(text);
   return duration.ok() ? duration : value.Error(duration.status().message());
 }
 
-absl::StatusOr<Taint> ReadTaint(const Yaml& value) {
+absl::StatusOr<Taint> ReadTaint(const Yaml& value, std::vector<std::string>& warnings) {
   if (!value.is_map()) return value.Error("must be a map, as in {key: a, effect: NoSchedule}");
   MOORING_ASSIGN(const std::vector<Yaml> entries, value.Entries());
   for (const Yaml& entry : entries) {
-    const std::string& key = entry.key();
-    if (key != "key" && key != "value" && key != "effect" && key != "timeAdded") {
-      return entry.Error("a taint has only key, value and effect");
+    const std::string key = absl::AsciiStrToLower(entry.key());
+    if (key != "key" && key != "value" && key != "effect") {
+      warnings.emplace_back(
+          entry.Error("ignored; a taint has only key, value and effect").message());
+    } else if (key != entry.key()) {
+      return entry.Error(absl::StrCat("keys are case-sensitive; write ", key));
     }
   }
   Taint taint;
@@ -53,9 +58,10 @@ absl::StatusOr<Taint> ReadTaint(const Yaml& value) {
 struct FieldReader {
   const Setting& setting;
   const Yaml& value;
-  const std::string& directory;
+  std::function<std::string(const std::string&)> resolve_path;
   bool merge_maps;
   Options& options;
+  std::vector<std::string>& warnings;
 
   template <typename T>
   absl::Status Store(T Options::* member, absl::StatusOr<T> read, bool keep_zero = false) const {
@@ -67,8 +73,8 @@ struct FieldReader {
 
   absl::Status operator()(std::string Options::* member) const {
     MOORING_ASSIGN(std::string text, value.String());
-    if (setting.quirk == Setting::Quirk::kPath && !text.empty()) {
-      text = base::JoinPath(directory, text);
+    if (setting.syntax == Setting::Syntax::kPath && !text.empty()) {
+      text = resolve_path(text);
     }
     return Store<std::string>(member, text);
   }
@@ -76,7 +82,7 @@ struct FieldReader {
     return Store(member, value.Bool(), true);
   }
   absl::Status operator()(int Options::* member) const {
-    return Store(member, value.Int(), setting.quirk == Setting::Quirk::kKeepsZero);
+    return Store(member, value.Int(), setting.syntax == Setting::Syntax::kKeepsZero);
   }
   absl::Status operator()(absl::Duration Options::* member) const {
     return Store(member, ReadDuration(value));
@@ -87,6 +93,14 @@ struct FieldReader {
   }
   absl::Status operator()(std::vector<std::string> Options::* member) const {
     return Store(member, value.Strings());
+  }
+  absl::Status operator()(std::vector<int> Options::* member) const {
+    MOORING_ASSIGN(const std::vector<Yaml> items, value.Items());
+    std::vector<int> numbers;
+    for (const Yaml& item : items) {
+      MOORING_ASSIGN(numbers.emplace_back(), item.Int());
+    }
+    return Store<std::vector<int>>(member, numbers);
   }
   absl::Status operator()(Choice choice) const {
     MOORING_ASSIGN(const std::string word, value.String());
@@ -99,22 +113,23 @@ struct FieldReader {
     MOORING_ASSIGN(const std::vector<Yaml> items, value.Items());
     std::vector<Taint> taints;
     for (const Yaml& item : items) {
-      MOORING_ASSIGN(taints.emplace_back(), ReadTaint(item));
+      MOORING_ASSIGN(taints.emplace_back(), ReadTaint(item, warnings));
     }
     return Store<std::vector<Taint>>(member, taints);
   }
   absl::Status operator()(StringMap Options::* member) const {
     MOORING_ASSIGN(const std::vector<Yaml> entries, value.Entries());
-    StringMap map = merge_maps ? options.*member : StringMap();
+    StringMap map = merge_maps && !value.is_null() ? options.*member : StringMap();
     for (const Yaml& entry : entries) {
       MOORING_ASSIGN(map[entry.key()], entry.String());
       if (entry.is_null()) map.erase(entry.key());
     }
-    return Store<StringMap>(member, map, true);
+    options.*member = std::move(map);
+    return absl::OkStatus();
   }
 };
 
-// Checks the type, and says whether it holds more than the zero value.
+// Returns whether the value differs from its type's zero value, or an error if it has another type.
 absl::StatusOr<bool> IsSet(const Yaml& value, UnusedSetting::Type type) {
   using enum UnusedSetting::Type;
   if (type == kSwitch) MOORING_TRY(value.Bool().status());
@@ -143,7 +158,7 @@ std::vector<std::string> AllFields() {
   return fields;
 }
 
-// The keys that may stand under `prefix`, which is "" or ends in a dot.
+// Returns the keys that are valid under `prefix`, which is "" or ends in a dot.
 std::vector<std::string> KeysUnder(absl::string_view prefix) {
   std::vector<std::string> keys;
   for (const std::string& whole : AllFields()) {
@@ -153,7 +168,7 @@ std::vector<std::string> KeysUnder(absl::string_view prefix) {
   return keys;
 }
 
-// What to write in place of an unknown key, or "".
+// Returns the end of a message that says what to write in place of an unknown key, or "".
 std::string Advice(const std::string& key, const std::vector<std::string>& siblings) {
   const auto spelled_as = [&key](absl::string_view flag) {
     std::string letters(flag);
@@ -176,14 +191,30 @@ std::string Advice(const std::string& key, const std::vector<std::string>& sibli
   return suggestion.empty() ? "" : absl::StrCat("; did you mean ", suggestion, "?");
 }
 
-// Applies one file. A drop-in is a JSON merge patch: maps merge by key, and null removes.
+// The report frequency defaults to the update frequency if only that one is set. The kubelet
+// applies this rule after the main file, and again after the last drop-in.
+struct FrequencyDefault {
+  bool update_is_set = false;
+  bool report_is_set = false;
+
+  void Apply(Options& options) {
+    if (update_is_set && !report_is_set) {
+      options.node_status_report_frequency = options.node_status_update_frequency;
+    }
+    update_is_set = report_is_set = true;
+  }
+};
+
+// Applies one file. A drop-in is a JSON merge patch: maps merge by key, and null removes a value.
 class FileReader {
  public:
-  FileReader(const std::string& path, bool is_drop_in, Draft& draft)
-      : path_(path),
-        directory_(base::DirName(base::AbsolutePath(path))),
+  FileReader(base::Files& files, const std::string& path, bool is_drop_in, Draft& draft,
+             FrequencyDefault& frequencies)
+      : files_(files),
+        path_(path),
         is_drop_in_(is_drop_in),
-        draft_(draft) {}
+        draft_(draft),
+        frequencies_(frequencies) {}
 
   absl::Status Read(absl::string_view text) {
     MOORING_ASSIGN(const Yaml root, Yaml::Parse(text, path_, &warnings_));
@@ -194,7 +225,7 @@ class FileReader {
     MOORING_TRY(Expect(root, "kind", kKind));
     MOORING_TRY(Expect(root, "apiVersion", kApiVersion));
     MOORING_TRY(ReadMap(root, ""));
-    MOORING_TRY(ApplyDependentDefaults(root));
+    MOORING_TRY(AddDefaultThresholds(root));
     if (warnings_.size() > kMaxWarningsPerFile) {
       warnings_.resize(kMaxWarningsPerFile);
       warnings_.push_back(absl::StrCat(path_, ": further warnings are left out"));
@@ -250,72 +281,96 @@ class FileReader {
   }
 
   absl::Status ReadSetting(const Yaml& value, const Setting& setting) {
-    const auto store_in = [&](Options& options) {
-      return std::visit(FieldReader{setting, value, directory_, is_drop_in_, options},
+    const auto store_in = [&](Options& options, std::vector<std::string>& warnings) {
+      const auto resolve = [this](const std::string& path) { return ResolvePath(path); };
+      return std::visit(FieldReader{setting, value, resolve, is_drop_in_, options, warnings},
                         setting.target);
     };
-    MOORING_TRY(store_in(draft_.options));
-    draft_.origins[std::string(setting.field)] = value.Where();
+    const std::string field(setting.field);
+    MOORING_TRY(store_in(draft_.options, warnings_));
+    draft_.origins[field] = value.Where();
+    if (field == "nodeStatusUpdateFrequency") {
+      frequencies_.update_is_set = *ReadDuration(value) != absl::ZeroDuration();
+    } else if (field == "nodeStatusReportFrequency") {
+      frequencies_.report_is_set = *ReadDuration(value) != absl::ZeroDuration();
+    }
 
-    // Checked alone, so that the blame can only be this line's.
+    // The value is checked among defaults, so that any error is about this line.
     Options alone{.node_name = "node"};
-    MOORING_TRY(store_in(alone));
+    std::vector<std::string> repeated_warnings;
+    MOORING_TRY(store_in(alone, repeated_warnings));
     const absl::Status checked = ParseNodeConfig(alone).status();
+    draft_.invalid.erase(field);
     if (checked.ok()) return checked;
     absl::string_view problem = checked.message();
-    if (absl::StartsWith(problem, setting.field)) problem.remove_prefix(problem.find(": ") + 2);
-    return value.Error(problem);
-  }
-
-  // The kubelet settles these before it reads the drop-ins.
-  absl::Status ApplyDependentDefaults(const Yaml& root) {
-    MOORING_ASSIGN(const bool merge_eviction, root[kMergeEviction].Bool());
-    if (is_drop_in_) return absl::OkStatus();
-    if (merge_eviction) draft_.options.eviction_hard.merge(Options().eviction_hard);
-    MOORING_ASSIGN(const absl::Duration update, ReadDuration(root["nodeStatusUpdateFrequency"]));
-    MOORING_ASSIGN(const absl::Duration report, ReadDuration(root["nodeStatusReportFrequency"]));
-    if (update != absl::ZeroDuration() && report == absl::ZeroDuration()) {
-      draft_.options.node_status_report_frequency = update;
-    }
+    if (absl::StartsWith(problem, field)) problem.remove_prefix(problem.find(": ") + 2);
+    draft_.invalid[field] = value.Error(problem);
     return absl::OkStatus();
   }
 
+  // The kubelet resolves a path in the main file against that file, but a path in a drop-in against
+  // the working directory. Mooring 0.1.0 resolved both against the file, and that still works if
+  // nothing is at the kubelet's path.
+  std::string ResolvePath(const std::string& path) const {
+    const bool exists =
+        files_.Kind(path).value_or(base::FileKind::kMissing) != base::FileKind::kMissing;
+    if (is_drop_in_ && exists) return path;
+    return base::JoinPath(base::DirName(base::AbsolutePath(path_)), path);
+  }
+
+  // Only the main file brings the kubelet's default thresholds. A drop-in merges into the result.
+  absl::Status AddDefaultThresholds(const Yaml& root) {
+    MOORING_ASSIGN(const bool merge, root[kMergeEviction].Bool());
+    if (is_drop_in_ || (!merge && !root["evictionHard"].is_null())) return absl::OkStatus();
+    draft_.options.eviction_hard.merge(Options().eviction_hard);
+    draft_.options.eviction_hard.emplace("imagefs.inodesFree", "5%");
+    return absl::OkStatus();
+  }
+
+  base::Files& files_;
   const std::string& path_;
-  const std::string directory_;
   const bool is_drop_in_;
   Draft& draft_;
+  FrequencyDefault& frequencies_;
   std::vector<std::string> warnings_;
 };
 
-absl::Status ReadDropIns(base::Files& files, const std::string& directory, Draft& draft) {
-  const absl::StatusOr<std::vector<std::string>> names = files.List(directory);
-  if (!names.ok()) return base::Within("--config-dir", names.status());
-  for (const std::string& name : *names) {
-    const std::string path = base::JoinPath(directory, name);
-    MOORING_ASSIGN(const base::FileKind kind, files.Kind(path));
-    if (kind == base::FileKind::kDirectory) {
-      MOORING_TRY(ReadDropIns(files, path, draft));
-    } else if (!absl::EndsWith(name, ".conf")) {
-      draft.options.warnings.push_back(
-          absl::StrCat(path, ": skipped, since a drop-in's name must end in .conf"));
-    } else {
-      MOORING_ASSIGN(const std::string text, files.Read(path));
-      MOORING_TRY(FileReader(path, /*is_drop_in=*/true, draft).Read(text));
+// Applies the drop-in at `path`, or those anywhere under it in the order of their names.
+absl::Status ReadDropIns(base::Files& files, const std::string& path, Draft& draft,
+                         FrequencyDefault& frequencies) {
+  MOORING_ASSIGN(const base::FileKind kind, files.Kind(path));
+  if (kind == base::FileKind::kDirectory) {
+    MOORING_ASSIGN(const std::vector<std::string> names, files.List(path));
+    for (const std::string& name : names) {
+      MOORING_TRY(ReadDropIns(files, base::JoinPath(path, name), draft, frequencies));
     }
+    return absl::OkStatus();
   }
-  return absl::OkStatus();
+  if (kind != base::FileKind::kMissing && !absl::EndsWith(path, ".conf")) {
+    draft.options.warnings.push_back(
+        absl::StrCat(path, ": skipped, since a drop-in's name must end in .conf"));
+    return absl::OkStatus();
+  }
+  const absl::StatusOr<std::string> text = files.Read(path);
+  if (!text.ok()) return base::Within("--config-dir", text.status());
+  return FileReader(files, path, /*is_drop_in=*/true, draft, frequencies).Read(*text);
 }
 
 }  // namespace
 
 absl::Status ReadConfigFiles(base::Files& files, const std::string& path,
                              const std::string& directory, Draft& draft) {
+  FrequencyDefault frequencies;
   if (!path.empty()) {
     const absl::StatusOr<std::string> text = files.Read(path);
     if (!text.ok()) return base::Within("--config", text.status());
-    MOORING_TRY(FileReader(path, /*is_drop_in=*/false, draft).Read(*text));
+    MOORING_TRY(FileReader(files, path, /*is_drop_in=*/false, draft, frequencies).Read(*text));
   }
-  return directory.empty() ? absl::OkStatus() : ReadDropIns(files, directory, draft);
+  frequencies.Apply(draft.options);
+  if (directory.empty()) return absl::OkStatus();
+  MOORING_TRY(ReadDropIns(files, base::FollowLinks(files, directory), draft, frequencies));
+  frequencies.Apply(draft.options);
+  return absl::OkStatus();
 }
 
 }  // namespace mooring::kubelet

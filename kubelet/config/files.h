@@ -9,7 +9,7 @@
 namespace mooring::kubelet {
 
 // Applies the KubeletConfiguration at `path`, then the drop-ins under `directory`. Either may be
-// empty. Blocks.
+// empty. It blocks on the disk.
 absl::Status ReadConfigFiles(base::Files& files, const std::string& path,
                              const std::string& directory, Draft& draft);
 

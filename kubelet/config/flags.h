@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,10 +10,13 @@
 
 namespace mooring::kubelet {
 
-// OptionsFromFlags over the given file system.
+// Does the work of OptionsFromFlags, on the given file system.
 absl::StatusOr<Options> ReadOptions(base::Files& files, const std::vector<std::string>& args);
 
-// The text of `mooring run --help`.
+// If the flags ask for the help or the version, and not for a node, returns the text to print.
+std::optional<std::string> RequestedText(const std::vector<std::string>& args);
+
+// Returns the text of `mooring run --help`.
 std::string RunFlagsHelp();
 
 }  // namespace mooring::kubelet

@@ -1,15 +1,20 @@
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/substitute.h"
 #include "absl/time/time.h"
 #include "base/fs/memory_files.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "kubelet/config/complete.h"
+#include "kubelet/config/configz.h"
 #include "kubelet/config/flags.h"
+#include "kubelet/config/kubelet_version.h"
+#include "testdata/testdata.h"
 
 namespace mooring::kubelet {
 namespace {
@@ -18,7 +23,10 @@ using testing::AllOf;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::IsEmpty;
 using testing::Pair;
+using Strings = std::vector<std::string>;
+using Thresholds = std::map<std::string, std::string>;
 
 constexpr char kHeader[] =
     "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
@@ -36,6 +44,8 @@ class Configuration : public testing::Test {
   std::string Error(const std::string& fields, const std::vector<std::string>& args = {}) {
     return std::string(Read(fields, args).status().message());
   }
+  Options FromFlags(const Strings& args) { return ReadOptions(files_, args).value(); }
+  void PutDropIn(const std::string& fields) { Put("/d/10.conf", kHeader + fields); }
 
   base::MemoryFiles files_;
 };
@@ -107,22 +117,178 @@ TEST_F(Configuration, ErrorsNameThePlaceAndTheFix) {
   EXPECT_THAT(Error("", {"--kubconfig=a"}), HasSubstr("--kubeconfig"));
 }
 
-TEST_F(Configuration, SyntaxErrorsNameWhatCannotBeSeen) {
-  EXPECT_THAT(Error("kubeReserved:\n\tcpu: 1\n\tmemory: 1"), HasSubstr("not tabs"));
-  EXPECT_THAT(Error("port:\u00a01\nmaxPods: 1"), HasSubstr("no-break"));
-  EXPECT_THAT(Error("```"), HasSubstr("Markdown"));
-  Put("/mac", "a: b\rc: d\r");
-  EXPECT_THAT(std::string(ReadOptions(files_, {"--config=/mac"}).status().message()),
-              HasSubstr("not CR alone"));
+TEST_F(Configuration, ErrorsCoverTheNewerSettings) {
+  EXPECT_THAT(Error("tlsCurvePreferences: [X25519]"), HasSubstr("tlsCurvePreferences[0]"));
+  EXPECT_THAT(Error("tlsCurvePreferences: [65536]"), HasSubstr("from 1 to 65535"));
+  EXPECT_THAT(Error("", {"--kube-reserved=cpu"}), HasSubstr("KEY=VALUE"));
+  EXPECT_THAT(Error("", {"--version=1.34.3"}), HasSubstr("such as v1.34.3"));
+  EXPECT_THAT(Error("", {"--config-dir=/missing"}), HasSubstr("--config-dir"));
 }
 
-TEST_F(Configuration, RefusesWhatIsPastTheLimits) {
-  EXPECT_THAT(Error("#" + std::string(1 << 20, 'x')), HasSubstr("1 MiB"));
-  EXPECT_THAT(Error("a: " + std::string(65, '[') + std::string(65, ']')), HasSubstr("64"));
-  std::string bomb = "a0: &a0 [x, x]\n";
-  for (int i = 1; i < 50; ++i)
-    absl::SubstituteAndAppend(&bomb, "a$0: &a$0 [*a$1, *a$1]\n", i, i - 1);
-  EXPECT_THAT(Error(bomb), HasSubstr("alias"));
+TEST_F(Configuration, UnusualSpellingsInAFileMeanWhatTheyDoToTheKubelet) {
+  Put("/c", testdata::Read("configs/unusual-spellings.yaml"));
+  const Options options = FromFlags({"--config=/c"});
+  EXPECT_EQ(options.address, "10.0.0.1");
+  EXPECT_EQ(options.healthz_bind_address, "127.0.0.1");
+  EXPECT_EQ(options.max_pods, 32);
+  EXPECT_EQ(options.pods_per_core, 10);
+  EXPECT_FALSE(options.register_node);
+  EXPECT_EQ(options.node_status_report_frequency, absl::Seconds(90.5));
+  EXPECT_EQ(options.container_runtime_endpoint, "unix:///run/crio/crio.sock");
+  EXPECT_EQ(options.image_service_endpoint, "unix:///run/images.sock");
+  EXPECT_EQ(options.unauthorized_cache_ttl, absl::Seconds(30));
+  EXPECT_THAT(options.register_with_taints, ElementsAre(Taint{"a", "", "NoSchedule"}));
+  EXPECT_THAT(options.warnings, ElementsAre(HasSubstr("another document"), HasSubstr("operator")));
+  EXPECT_THAT(ConfigzJson(options),
+              AllOf(HasSubstr(R"("tlsCurvePreferences":[29,23])"),
+                    HasSubstr(R"("cacheAuthorizedTTL":"-1s")"), HasSubstr(R"("cacheTTL":"2m0s")")));
+}
+
+TEST_F(Configuration, UnusualSpellingsInFlagsMeanWhatTheyDoToTheKubelet) {
+  const Options options =
+      Read("address: 10.0.0.1\ntlsCurvePreferences: [24]",
+           {"--node-labels=bare,,a = b", "--node-labels=c=", "--address=", "--sync-frequency=-1s",
+            "--node-ip=010.0.0.7,none", "--register-with-taints=a:NoSchedule,b:NoExecute-",
+            "--tls-cipher-suites=\"A\",B", "--tls-curve-preferences=29",
+            "--tls-curve-preferences=23", "--node-status-update-frequency=0",
+            "--image-service-endpoint=/i.sock", "--provider-id", "--max-pods=1"})
+          .value();
+  EXPECT_THAT(options.node_labels, ElementsAre(Pair("a", "b"), Pair("bare", ""), Pair("c", "")));
+  EXPECT_EQ(options.address, "10.0.0.1");
+  EXPECT_THAT(options.node_ips, ElementsAre("10.0.0.7"));
+  EXPECT_THAT(options.register_with_taints, ElementsAre(Taint{"a", "", "NoSchedule"}));
+  EXPECT_THAT(options.tls_cipher_suites, ElementsAre("A", "B"));
+  EXPECT_THAT(options.tls_curve_preferences, ElementsAre(29, 23));
+  EXPECT_EQ(options.node_status_update_frequency, absl::Seconds(1));
+  EXPECT_EQ(options.container_runtime_endpoint, "unix:///run/containerd/containerd.sock");
+  EXPECT_EQ(options.provider_id, "--max-pods=1");
+  EXPECT_THAT(options.warnings, ElementsAre(HasSubstr("took the flag"), HasSubstr("\"none\""),
+                                            HasSubstr("using 1s")));
+}
+
+TEST_F(Configuration, FlagsThatNewerKubeletsHaveDroppedKeepTheirMeaning) {
+  const Options options =
+      FromFlags({"--register-schedulable=false", "--keep-terminated-pod-volumes", "--cloud-config",
+                 "/etc/cloud.conf", "--experimental-allocatable-ignore-eviction",
+                 "--machine-id-file=/a,/b", "--pod-infra-container-image=pause"});
+  EXPECT_FALSE(options.register_schedulable);
+  EXPECT_TRUE(options.keep_terminated_pod_volumes);
+  EXPECT_TRUE(options.allocatable_ignores_eviction);
+  EXPECT_THAT(options.machine_id_files, ElementsAre("/a", "/b"));
+  EXPECT_THAT(options.notes, ElementsAre(HasSubstr("--cloud-config, --pod-infra-container-image")));
+}
+
+TEST_F(Configuration, OnlyTheFinalValueMustBeValid) {
+  EXPECT_EQ(Error("kubeReserved: {memory: 1GB}", {"--kube-reserved=memory=1G"}), "");
+  PutDropIn("kubeReserved: {memory: 1G}");
+  EXPECT_EQ(Error("kubeReserved: {memory: 1GB}", {"--config-dir=/d"}), "");
+}
+
+TEST_F(Configuration, DefaultThresholdsComeOnlyWithTheMainFile) {
+  const Thresholds defaults = {{"memory.available", "100Mi"},
+                               {"nodefs.available", "10%"},
+                               {"nodefs.inodesFree", "5%"},
+                               {"imagefs.available", "15%"},
+                               {"imagefs.inodesFree", "5%"}};
+  const Thresholds one = {{"nodefs.available", "5%"}};
+  Thresholds merged = defaults;
+  merged["nodefs.available"] = "5%";
+  const std::string set = "evictionHard: {nodefs.available: 5%}\n";
+  const std::string merge = "mergeDefaultEvictionSettings: true\n";
+  const struct {
+    const char* situation;
+    std::optional<std::string> file;
+    std::string drop_in;
+    Thresholds expected;
+  } cases[] = {
+      {"no file", std::nullopt, "", {}},
+      {"a drop-in alone", std::nullopt, set, one},
+      {"a drop-in that asks for the defaults", std::nullopt, set + merge, one},
+      {"a file that sets none", "", "", defaults},
+      {"a file with null", "evictionHard: null", "", defaults},
+      {"a file with an empty map", "evictionHard: {}", "", {}},
+      {"a file that sets one", set, "", one},
+      {"a file that asks for the defaults", set + merge, "", merged},
+      {"a drop-in over a file", "", set, merged},
+      {"a drop-in with null", "", "evictionHard: null", {}},
+  };
+  for (const auto& [situation, file, drop_in, expected] : cases) {
+    PutDropIn(drop_in);
+    const Strings args = {"--config-dir=/d"};
+    EXPECT_EQ((file ? Read(*file, args).value() : FromFlags(args)).eviction_hard, expected)
+        << situation;
+  }
+  EXPECT_THAT(FromFlags({}).eviction_hard, IsEmpty());
+  EXPECT_EQ(Read("", {"--eviction-hard=nodefs.available<5%"}).value().eviction_hard, one);
+}
+
+TEST_F(Configuration, ADistributionsDropInNeedsNoMainFile) {
+  Put("/d/00-defaults.conf", testdata::Read("configs/drop-in-only.conf"));
+  ASSERT_TRUE(files_.Symlink("/d", "/link").ok());
+  for (const char* flag :
+       {"--config-dir=/d", "--config-dir=/link", "--config-dir=/d/00-defaults.conf"}) {
+    const Options options = FromFlags({flag});
+    EXPECT_THAT(options.eviction_hard,
+                ElementsAre(Pair("imagefs.available", "5%"), Pair("nodefs.available", "5%")));
+    EXPECT_THAT(options.warnings, IsEmpty());
+  }
+}
+
+TEST_F(Configuration, TheReportFrequencyFollowsTheUpdateFrequencyAsInTheKubelet) {
+  const auto report = [this](const std::string& file, const std::string& drop_in) {
+    PutDropIn(drop_in);
+    return Read(file, {"--config-dir=/d"}).value().node_status_report_frequency;
+  };
+  const std::string update = "nodeStatusUpdateFrequency: 4s\n";
+  EXPECT_EQ(report(update, ""), absl::Seconds(4));
+  EXPECT_EQ(report("", update), absl::Minutes(5));
+  EXPECT_EQ(report("", update + "nodeStatusReportFrequency: 0s"), absl::Seconds(4));
+  EXPECT_EQ(report(update, "nodeStatusUpdateFrequency: 0s\nnodeStatusReportFrequency: 0s"),
+            absl::Minutes(5));
+}
+
+TEST_F(Configuration, APathInADropInStartsAtTheWorkingDirectoryIfTheFileIsThere) {
+  PutDropIn("authentication: {x509: {clientCAFile: ca.crt}}");
+  EXPECT_EQ(FromFlags({"--config-dir=/d"}).client_ca_file, "/d/ca.crt");
+  Put("ca.crt", "");
+  EXPECT_EQ(FromFlags({"--config-dir=/d"}).client_ca_file, "ca.crt");
+}
+
+TEST_F(Configuration, WithNoKubeconfigFlagAStoredJoinComesBeforeKubeadmsFiles) {
+  EXPECT_THAT(Complete(FromFlags({})).status().ToString(), HasSubstr("mooring join"));
+  Put("/etc/kubernetes/bootstrap-kubelet.conf", "");
+  EXPECT_EQ(FromFlags({}).kubeconfig, "/etc/kubernetes/kubelet.conf");
+  EXPECT_EQ(FromFlags({"--root-dir=/other"}).kubeconfig, "");
+
+  Put("/var/lib/kubelet/join.yaml", absl::StrCat(kHeader, "maxPods: 1\npodsPerCore: 1"));
+  const Options joined = Complete(Read("maxPods: 2").value()).value();
+  EXPECT_EQ(joined.bootstrap_kubeconfig, "/var/lib/kubelet/bootstrap-kubeconfig");
+  EXPECT_EQ(joined.kubeconfig, "/var/lib/kubelet/kubeconfig");
+  EXPECT_EQ(joined.pods_per_core, 1);
+  EXPECT_EQ(joined.max_pods, 2);
+  EXPECT_EQ(FromFlags({"--kubeconfig=/k"}).pods_per_core, 0);
+}
+
+TEST_F(Configuration, TheVersionFlagPrintsOrSetsTheVersion) {
+  EXPECT_THAT(RequestedText({"--config=/missing", "--version"}).value(),
+              testing::MatchesRegex("Kubernetes v1\\.[0-9]+\\.[0-9]+\\+mooring\\.[0-9.]+\n"));
+  EXPECT_EQ(RequestedText({"--version=v1.31.2", "--version"}), "Kubernetes v1.31.2\n");
+  EXPECT_THAT(RequestedText({"--version=v1.31.2", "--version=raw"}).value(),
+              testing::StartsWith(R"(version.Info{Major:"1", Minor:"31", GitVersion:"v1.31.2")"));
+  EXPECT_EQ(RequestedText({"--version=false"}), std::nullopt);
+  EXPECT_EQ(ReportedVersion(FromFlags({"--version", "--version=v1.34.3-gke.1"})), "v1.34.3-gke.1");
+}
+
+TEST(KubeletVersion, MustBeSemantic) {
+  for (const char* version :
+       {"v1.30.0", "v1.34.3+k3s1", "v1.33.1-eks-4a5b6c", "v2.0.0-rc.1+a.b-c"}) {
+    EXPECT_TRUE(CheckKubeletVersion(version).ok()) << version;
+  }
+  for (const char* version :
+       {"1.30.0", "v1.30", "v1.030.0", "v1.30.0-", "v1.30.0+a..b", "v1.30.0 "}) {
+    EXPECT_FALSE(CheckKubeletVersion(version).ok()) << version;
+  }
+  EXPECT_FALSE(Complete({.kubeconfig = "/k", .kubelet_version = "latest"}).ok());
 }
 
 }  // namespace

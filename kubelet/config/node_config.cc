@@ -1,8 +1,7 @@
 #include "kubelet/config/node_config.h"
 
-#include "absl/strings/str_cat.h"
 #include "base/util/try.h"
-#include "base/util/version.h"
+#include "kubelet/config/kubelet_version.h"
 #include "nodestatus/config/checks.h"
 
 namespace mooring::kubelet {
@@ -18,7 +17,7 @@ absl::StatusOr<nodestatus::Config> ParseStatusConfig(const Options& options) {
       .enable_controller_attach_detach = options.enable_controller_attach_detach,
       .provider_id = options.provider_id,
       .node_labels = options.node_labels,
-      .kubelet_version = absl::StrCat(base::kKubeletRelease, "+mooring.", base::kVersion),
+      .kubelet_version = ReportedVersion(options),
       .node_status_update_frequency = options.node_status_update_frequency,
       .node_status_report_frequency = options.node_status_report_frequency,
       .node_lease_duration = options.node_lease_duration,

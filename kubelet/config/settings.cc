@@ -3,7 +3,7 @@
 namespace mooring::kubelet {
 namespace {
 
-using enum Setting::Quirk;
+using enum Setting::Syntax;
 
 constexpr Setting kIdentity[] = {
     {"", "kubeconfig", &Options::kubeconfig,
@@ -38,12 +38,16 @@ constexpr Setting kCertificates[] = {
 constexpr Setting kNode[] = {
     {"registerNode", "register-node", &Options::register_node,
      "Create the Node if it does not exist."},
+    {"", "register-schedulable", &Options::register_schedulable,
+     "Create the Node schedulable. With false, it is created cordoned."},
+    {"", "keep-terminated-pod-volumes", &Options::keep_terminated_pod_volumes,
+     "Annotate a new Node so that the volumes of terminated pods stay attached."},
     {"", "on-node-deleted", Choice{&Options::stop_on_node_deleted, "register", "stop"},
      "The `ACTION` when the Node is deleted: register again, or stop."},
     {"", "node-ip", &Options::node_ips,
      "The node's `ADDRESSES`: one IP, or one of each family. 0.0.0.0 or :: only picks the family.",
      kLastWins},
-    {"", "node-labels", &Options::node_labels, "Labels for the Node, as `KEY=VALUE,...`."},
+    {"", "node-labels", &Options::node_labels, "Labels for the Node, as `KEY=VALUE,...`.", kLabels},
     {"registerWithTaints", "register-with-taints", &Options::register_with_taints,
      "Taints for a new Node, as `KEY=VALUE:EFFECT,...`."},
     {"", "cloud-provider", Choice{&Options::external_cloud_provider, "", "external"},
@@ -52,11 +56,15 @@ constexpr Setting kNode[] = {
     {"enableControllerAttachDetach", "enable-controller-attach-detach",
      &Options::enable_controller_attach_detach, "Let the control plane attach volumes."},
     {"nodeStatusUpdateFrequency", "node-status-update-frequency",
-     &Options::node_status_update_frequency, "The `DURATION` between looks at the machine."},
+     &Options::node_status_update_frequency, "Inspect the machine once every `DURATION`."},
     {"nodeStatusReportFrequency", "", &Options::node_status_report_frequency},
     {"nodeLeaseDurationSeconds", "", InSeconds{&Options::node_lease_duration}},
     {"nodeStatusMaxImages", "node-status-max-images", &Options::node_status_max_images,
      "Report at most `N` images; -1 for all.", kKeepsZero},
+    {"", "machine-id-file", &Options::machine_id_files,
+     "Report the machine ID from the first of these `FILES` that can be read.", kLastWins},
+    {"", "boot-id-file", &Options::boot_id_files,
+     "Report the boot ID from the first of these `FILES` that can be read.", kLastWins},
 };
 
 constexpr Setting kResources[] = {
@@ -72,20 +80,25 @@ constexpr Setting kResources[] = {
     {"systemReserved", "system-reserved", &Options::system_reserved,
      "What the system keeps out of allocatable, as `RESOURCE=QUANTITY,...`."},
     {"reservedSystemCPUs", "reserved-cpus", &Options::reserved_system_cpus,
-     "The `CPUS` kept out of allocatable, such as 0-1,4, in place of the two above."},
+     "The `CPUS` kept out of allocatable, such as 0-1,4, in place of the cpu in the two flags "
+     "above."},
     {"evictionHard", "eviction-hard", &Options::eviction_hard,
-     "Thresholds for the pressure conditions and allocatable, as `SIGNAL<AMOUNT,...`.",
+     "Thresholds for the pressure conditions and allocatable, as `SIGNAL<AMOUNT,...`. As in the "
+     "kubelet, there are default thresholds only with --config.",
      kThresholds},
+    {"", "experimental-allocatable-ignore-eviction", &Options::allocatable_ignores_eviction,
+     "Do not subtract those thresholds from allocatable."},
 };
 
 constexpr Setting kPorts[] = {
     {"enableServer", "enable-server", &Options::enable_server, "Serve the secure port."},
-    {"address", "address", &Options::address, "The `IP` on which the secure port listens."},
+    {"address", "address", &Options::address, "The `IP` on which the secure port listens.",
+     kIpAddress},
     {"port", "port", &Options::port, "The secure `PORT`; 0 for any free one."},
     {"readOnlyPort", "read-only-port", &Options::read_only_port,
      "Also serve pods and metrics to anyone, unencrypted, on this `PORT`."},
     {"healthzBindAddress", "healthz-bind-address", &Options::healthz_bind_address,
-     "The `IP` on which the healthz port listens."},
+     "The `IP` on which the healthz port listens.", kIpAddress},
     {"healthzPort", "healthz-port", &Options::healthz_port,
      "The plain `PORT` for liveness checks; 0 for none.", kKeepsZero},
     {"enableDebuggingHandlers", "enable-debugging-handlers", &Options::enable_debugging_handlers,
@@ -94,21 +107,23 @@ constexpr Setting kPorts[] = {
      "The oldest TLS `VERSION` to accept, such as VersionTLS13."},
     {"tlsCipherSuites", "tls-cipher-suites", &Options::tls_cipher_suites,
      "The TLS 1.2 cipher `SUITES` to accept, by their IANA names."},
+    {"tlsCurvePreferences", "tls-curve-preferences", &Options::tls_curve_preferences,
+     "The key exchange `GROUPS` to accept, by their IANA numbers, such as 23,29."},
     {"authentication.x509.clientCAFile", "client-ca-file", &Options::client_ca_file,
      "Accept client certificates that the authorities in this `FILE` signed.", kPath},
     {"authentication.anonymous.enabled", "anonymous-auth", &Options::anonymous_auth,
-     "Take a request without credentials as system:anonymous."},
+     "Treat a request without credentials as system:anonymous."},
     {"authentication.webhook.enabled", "authentication-token-webhook",
      &Options::authentication_token_webhook, "Accept bearer tokens that pass a TokenReview."},
     {"authentication.webhook.cacheTTL", "authentication-token-webhook-cache-ttl",
-     &Options::authentication_cache_ttl, "Remember a TokenReview for this `DURATION`."},
+     &Options::authentication_cache_ttl, "Cache a TokenReview for this `DURATION`."},
     {"authorization.mode", "authorization-mode",
      Choice{&Options::authorization_always_allow, "Webhook", "AlwaysAllow"},
      "The `MODE`: Webhook asks the API server about each request, AlwaysAllow does not."},
     {"authorization.webhook.cacheAuthorizedTTL", "authorization-webhook-cache-authorized-ttl",
-     &Options::authorized_cache_ttl, "Remember a permission for this `DURATION`."},
+     &Options::authorized_cache_ttl, "Cache an allowed SubjectAccessReview for this `DURATION`."},
     {"authorization.webhook.cacheUnauthorizedTTL", "authorization-webhook-cache-unauthorized-ttl",
-     &Options::unauthorized_cache_ttl, "Remember a refusal for this `DURATION`."},
+     &Options::unauthorized_cache_ttl, "Cache a denied SubjectAccessReview for this `DURATION`."},
 };
 
 constexpr Setting kLocal[] = {

@@ -28,22 +28,25 @@ struct InSeconds {
 
 // A setting that Mooring uses. The file reader, the flags, --help and /configz all come from these.
 struct Setting {
-  enum class Quirk {
-    kNone,
-    kPath,        // In a file, relative to that file.
-    kKeepsZero,   // In a file, 0 is a value rather than "unset".
-    kLastWins,    // A repeated flag replaces the list rather than adding to it.
+  // What is special about the way a setting is written.
+  enum class Syntax {
+    kPlain,
+    kPath,        // In the main file, a relative path starts at that file's directory.
+    kKeepsZero,   // In a file, 0 is a value and does not mean the default.
+    kLastWins,    // A repeated flag replaces the list and does not add to it.
     kThresholds,  // The flag's pairs are written "signal<value".
+    kLabels,      // In the flag, "key" alone means "key=".
+    kIpAddress,   // An empty flag leaves the value as it is.
   };
 
-  absl::string_view field;  // In a KubeletConfiguration, with dots. Empty: only a flag.
-  absl::string_view flag;   // Empty: only a field.
+  absl::string_view field;  // Its dotted path in a KubeletConfiguration, or empty if it has none.
+  absl::string_view flag;   // Empty if it has no flag.
   std::variant<std::string Options::*, bool Options::*, int Options::*, absl::Duration Options::*,
-               std::vector<std::string> Options::*, StringMap Options::*,
-               std::vector<Taint> Options::*, Choice, InSeconds>
+               std::vector<std::string> Options::*, std::vector<int> Options::*,
+               StringMap Options::*, std::vector<Taint> Options::*, Choice, InSeconds>
       target;
   absl::string_view help;
-  Quirk quirk = Quirk::kNone;
+  Syntax syntax = Syntax::kPlain;
 };
 
 struct SettingGroup {
@@ -53,10 +56,10 @@ struct SettingGroup {
 
 absl::Span<const SettingGroup> SettingGroups();
 
-// Null if Mooring uses no such field.
+// Returns null if Mooring does not use the field.
 const Setting* FindSetting(absl::string_view field);
 
-// A kubelet setting that Mooring accepts and has no use for.
+// A kubelet setting that Mooring accepts but does not use. Only its type is checked.
 struct UnusedSetting {
   enum class Type { kSwitch, kNumber, kDuration, kText, kList, kMap, kAny };
 

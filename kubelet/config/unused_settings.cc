@@ -5,12 +5,14 @@ namespace {
 
 using enum UnusedSetting::Type;
 
-// With the settings that Mooring uses, these are all the fields and flags of kubelet 1.34.
+// With the settings that Mooring uses, these are all the fields and flags of kubelets 1.30 to 1.36
+// on Linux.
 constexpr UnusedSetting kUnused[] = {
     {"allowedUnsafeSysctls", "allowed-unsafe-sysctls", kList},
     {"cgroupDriver", "cgroup-driver", kText},
     {"cgroupRoot", "cgroup-root", kText},
     {"cgroupsPerQOS", "cgroups-per-qos", kSwitch},
+    {"clientCertificateKeyAlgorithm", "", kText},
     {"clusterDNS", "cluster-dns", kList},
     {"clusterDomain", "cluster-domain", kText},
     {"configMapAndSecretChangeDetectionStrategy", "", kText},
@@ -25,6 +27,7 @@ constexpr UnusedSetting kUnused[] = {
     {"cpuManagerPolicyOptions", "cpu-manager-policy-options", kMap},
     {"cpuManagerReconcilePeriod", "cpu-manager-reconcile-period", kDuration},
     {"crashLoopBackOff", "", kMap},
+    {"defaultPodSysctls", "", kMap},
     {"enableContentionProfiling", "contention-profiling", kSwitch},
     {"enableDebugFlagsHandler", "", kSwitch},
     {"enableProfilingHandler", "", kSwitch},
@@ -64,6 +67,7 @@ constexpr UnusedSetting kUnused[] = {
     {"maxOpenFiles", "max-open-files", kNumber},
     {"maxParallelImagePulls", "", kNumber},
     {"memoryManagerPolicy", "memory-manager-policy", kText},
+    {"memoryReservationPolicy", "", kText},
     {"memorySwap", "", kMap},
     {"memoryThrottlingFactor", "", kNumber},
     {"oomScoreAdj", "oom-score-adj", kNumber},
@@ -81,6 +85,7 @@ constexpr UnusedSetting kUnused[] = {
     {"runtimeRequestTimeout", "runtime-request-timeout", kDuration},
     {"seccompDefault", "seccomp-default", kSwitch},
     {"serializeImagePulls", "serialize-image-pulls", kSwitch},
+    {"serverCertificateKeyAlgorithm", "", kText},
     {"showHiddenMetricsForVersion", "", kText},
     {"shutdownGracePeriod", "", kDuration},
     {"shutdownGracePeriodByPodPriority", "", kList},
@@ -102,7 +107,7 @@ constexpr UnusedSetting kUnused[] = {
     {"volumeStatsAggPeriod", "volume-stats-agg-period", kDuration},
 
     {"", "application-metrics-count-limit", kNumber},
-    {"", "boot-id-file", kText},
+    {"", "cloud-config", kText},
     {"", "container-hints", kText},
     {"", "containerd", kText},
     {"", "containerd-namespace", kText},
@@ -110,7 +115,6 @@ constexpr UnusedSetting kUnused[] = {
     {"", "event-storage-age-limit", kText},
     {"", "event-storage-event-limit", kText},
     {"", "exit-on-lock-contention", kSwitch},
-    {"", "experimental-allocatable-ignore-eviction", kSwitch},
     {"", "experimental-mounter-path", kText},
     {"", "global-housekeeping-interval", kDuration},
     {"", "housekeeping-interval", kDuration},
@@ -122,7 +126,6 @@ constexpr UnusedSetting kUnused[] = {
     {"", "log-json-split-stream", kSwitch},
     {"", "log-text-info-buffer-size", kText},
     {"", "log-text-split-stream", kSwitch},
-    {"", "machine-id-file", kText},
     {"", "maximum-dead-containers", kNumber},
     {"", "maximum-dead-containers-per-container", kNumber},
     {"", "minimum-container-ttl-duration", kDuration},
