@@ -5,6 +5,7 @@
 #include <csignal>
 #include <functional>
 #include <iostream>
+#include <map>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -12,7 +13,6 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -24,6 +24,7 @@
 #include "base/fs/files.h"
 #include "base/pki/testing/test_requests.h"
 #include "e2e/harness/containerd.h"
+#include "e2e/harness/csrs.h"
 #include "e2e/harness/harness.h"
 #include "e2e/harness/node.h"
 #include "e2e/harness/relay.h"
@@ -62,15 +63,11 @@ class Requester {
                  .ca_file = TheCluster().ca_file(),
                  .client_file = ClientFile(user_, {group})}) {}
 
-  // Returns its name. `more` overrides fields of the spec.
-  std::string File(sim::TestRequest request, const std::string& more = "") {
+  // Returns the name of the new CSR.
+  std::string File(sim::TestRequest request, NewCsr csr = {}) {
     request.common_name = user_;
-    const Reply reply = client_.Send(
-        {.method = "POST",
-         .path = kCsrs,
-         .body = absl::Substitute(
-             R"({"metadata":{"generateName":"t-"},"spec":{"signerName":"$0","request":"$1","usages":["digital signature","server auth"]$2}})",
-             kServingSigner, absl::Base64Escape(request.Pem()), more)});
+    csr.request = request.Pem();
+    const Reply reply = client_.Send({.method = "POST", .path = kCsrs, .body = csr.ToJson()});
     if (!reply.ok()) throw std::runtime_error(reply.body);
     return reply.json()["metadata"]["name"].str();
   }
@@ -181,19 +178,18 @@ TEST_F(Approver, DeniesACsrThatFailsOneRuleForGood) {
                       "192.0.2.1", "a.example.com.evil.test"});
   Requester node("cloudy");
   const Strings good = {"10.1.0.1", "fd00:0::1", "A.Example.com", "b.example.com"};
-  const std::string other_signer =
-      node.File({.sans = good}, R"(,"signerName":"example.com/other")");
+  const std::string other_signer = node.File({.sans = good}, {.signer = "example.com/other"});
   const std::pair<const char*, std::string> cases[] = {
       {"Requester", Requester("cloudy", "system:masters").File({.sans = good})},
       {"Organization", node.File({.sans = good, .organizations = {"system:masters"}})},
       {"Usages",
-       node.File({.sans = good}, R"(,"usages":["digital signature","server auth","client auth"])")},
+       node.File({.sans = good}, {.usages = {"digital signature", "server auth", "client auth"}})},
       {"KeyStrength", node.File({.sans = good, .key = sim::TestKey::kRsa1024})},
       {"NotCA", node.File({.sans = good, .ca = true})},
       {"AlternativeNames", node.File({.sans = {"10.1.0.1", "*.example.com"}})},
       {"AlternativeNames", node.File({.sans = {"10.1.0.1", "email:a@example.com"}})},
       {"AlternativeNames", node.File({.sans = {"10.1.0.1", "uri:spiffe://a/b"}})},
-      {"Lifetime", node.File({.sans = good}, R"(,"expirationSeconds":3601)")},
+      {"Lifetime", node.File({.sans = good}, {.expiration_seconds = 3601})},
       {"NotReserved", node.File({.sans = {"10.96.0.1"}})},
       {"ProviderPrefixes", node.File({.sans = {"192.0.2.1"}})},
       {"ProviderNames", node.File({.sans = {"a.example.com.evil.test"}})}};
@@ -219,7 +215,7 @@ TEST_F(Approver, HoldsACsrThatMayBecomeRightAndLooksAgain) {
   struct Case {
     const char* rule;
     std::string csr;
-    std::function<void()> mend;
+    std::function<void()> fix;
   };
   const Case cases[] = {
       {"NodeExists", Requester("unborn").File({.sans = {"10.2.0.1"}}),
@@ -234,9 +230,20 @@ TEST_F(Approver, HoldsACsrThatMayBecomeRightAndLooksAgain) {
   for (const Case& each : cases) {
     AwaitPending(each.csr);
     EXPECT_EQ(Objections(each.csr, {kTrust}), Strings{each.rule});
-    each.mend();
+    each.fix();
     AwaitCondition(each.csr, "Approved");
   }
+}
+
+TEST_F(Approver, ApproveAndExplainHonourKubeconfigInTheEnvironment) {
+  MakeNode("ambient", {"10.8.0.1"});
+  const std::string csr = Requester("ambient").File({.sans = {"10.8.0.1"}});
+  const std::map<std::string, std::string> env = {{"KUBECONFIG", "/absent:" + kubeconfig_}};
+  const Outcome explained =
+      Must(cluster::Run({.argv = {MooringPath(), "explain", csr, kTrust}, .env = env}));
+  EXPECT_EQ(explained.code, 0) << explained.err;
+  Start({.argv = {MooringPath(), "approve", kTrust}, .env = env});
+  AwaitCondition(csr, "Approved");
 }
 
 TEST_F(Approver, TheApiServersHostNeedsAFlag) {

@@ -58,9 +58,9 @@ class Server {
   virtual ~Server() = default;
   virtual absl::StatusOr<std::string> Call(kube::Request request) = 0;
   virtual void Erase(const kube::Resource& resource) = 0;
-  // So that the past can no longer be watched.
+  // Discards the history, so that a watch from an old version fails.
   virtual void Forget() = 0;
-  // With a certificate and key in PEM, or else with a token.
+  // Uses a certificate and key in PEM, or else a token.
   virtual void LogIn(const std::string& pem, const std::string& token) = 0;
   virtual std::string Issue(const base::Names& names, bool expired) = 0;
 };
@@ -265,6 +265,36 @@ TEST_P(Contract, AWatchGoesOnFromAListAndOneFromTooLongAgoIsGone) {
   EXPECT_EQ(kube::HttpStatus(Watch(empty.resource_version).at(0).status()), 410);
 }
 
+TEST_P(Contract, AWatchFromAVersionThatTheServerHasNotReachedIsSilent) {
+  const api::Node node = NewNode();
+  EXPECT_TRUE(Watch(node.metadata().resource_version() + "000").empty());
+}
+
+TEST_P(Contract, AListThatSelectsNothingGivesTheCurrentVersion) {
+  const api::Node node = NewNode();
+  const kube::ListPage page =
+      Must(kube::DecodeListPage(Must(server_->Call(List("&labelSelector=none%2C%21none"))), false));
+  EXPECT_TRUE(page.objects.empty());
+  EXPECT_GE(std::stoll(page.resource_version), std::stoll(node.metadata().resource_version()));
+}
+
+TEST_P(Contract, APatchGroupsAnUngroupedListOfAddressesByType) {
+  NewNode();
+  const auto patch = [&](const std::string& items) {
+    const auto node = Ok<api::Node>(
+        kube::Patch(kube::kNodes, name_, R"({"status":{"addresses":[)" + items + "]}}", "status"));
+    std::vector<std::string> addresses;
+    for (const auto& address : node.status().addresses()) addresses.push_back(address.address());
+    return absl::StrJoin(addresses, " ");
+  };
+  const std::string ungrouped = R"({"type":"InternalIP","address":"10.0.0.2"},
+                                   {"type":"Hostname","address":"host"},
+                                   {"type":"ExternalIP","address":"192.0.2.1"},
+                                   {"type":"InternalIP","address":"10.0.0.1"})";
+  EXPECT_EQ(patch(ungrouped), "10.0.0.2 host 192.0.2.1 10.0.0.1");
+  EXPECT_EQ(patch(ungrouped + R"(,{"$patch":"replace"})"), "10.0.0.2 10.0.0.1 host 192.0.2.1");
+}
+
 api::NodeStatus RandomStatus(sim::SimLoop& random) {
   api::NodeStatus status;
   const auto text = [&] {
@@ -303,7 +333,7 @@ api::NodeStatus RandomStatus(sim::SimLoop& random) {
   return status;
 }
 
-// Without the patch's own code. The order of conditions means nothing.
+// Describes a status without using the code under test. It ignores the order of conditions.
 std::set<std::string> Describe(const api::NodeStatus& status) {
   std::set<std::string> lines = {absl::StrCat("info ", status.node_info().os_image(), " ",
                                               status.node_info().swap().capacity(), " ",

@@ -21,6 +21,8 @@ namespace {
 constexpr int kMaxSignatureChecks = 100;
 constexpr size_t kMaxNameComparisons = 250'000;
 constexpr int kMaxRsaBits = 8192;
+// A chain of up to this many certificates is cheap to search as it is, which gives better errors.
+constexpr size_t kShortChain = 3;
 
 // Where distributions keep their roots. Only the first file that exists counts.
 constexpr char kSystemFiles[] =
@@ -57,6 +59,34 @@ bool HasWeakSignature(const ChainCertificate& certificate) {
   return digest == NID_sha1 || digest == NID_md5 || digest == NID_md4;
 }
 
+bool Signed(const ChainCertificate& issuer, const ChainCertificate& child) {
+  return issuer.key && X509_verify(child.x509.get(), issuer.key.get()) == 1;
+}
+
+// Keeps the leaf, and the certificates that descend from an anchor. This loses no valid path, and
+// uses only keys that a trusted CA has signed, so a stranger cannot choose keys that are slow.
+Certificates WithoutUnrelated(const Certificates& anchors, const Certificates& sent) {
+  Certificates kept = {sent.front()};
+  Certificates issuers = anchors;
+  Certificates rest(sent.begin() + 1, sent.end());
+  int checks = 0;
+  for (size_t i = 0; i < issuers.size(); ++i) {
+    const std::shared_ptr<const ChainCertificate> issuer = issuers[i];
+    for (auto child = rest.begin(); child != rest.end() && checks < kMaxSignatureChecks;) {
+      const bool possible = (*child)->is_ca && (*child)->issuer == issuer->subject;
+      if (possible) ++checks;
+      if (possible && Signed(*issuer, **child)) {
+        kept.push_back(*child);
+        issuers.push_back(*child);
+        child = rest.erase(child);
+      } else {
+        ++child;
+      }
+    }
+  }
+  return kept;
+}
+
 // A depth-first search for one valid path from a leaf to a trust anchor.
 class PathSearch {
  public:
@@ -91,7 +121,7 @@ class PathSearch {
     for (const auto& [issuer, is_anchor] : Candidates(child)) {
       if (++signature_checks_ > kMaxSignatureChecks)
         return absl::PermissionDeniedError("the chain has too many possible paths");
-      if (!issuer->key || X509_verify(child.x509.get(), issuer->key.get()) != 1) continue;
+      if (!Signed(*issuer, child)) continue;
       absl::Status status = CheckAsIssuer(*issuer, is_anchor);
       if (status.ok()) {
         path_.push_back(issuer);
@@ -243,7 +273,8 @@ absl::Status TrustBundle::Add(absl::string_view pem) {
 absl::Status TrustBundle::Verify(const std::vector<std::string>& chain,
                                  const VerifyOptions& options) const {
   const absl::Cleanup clear_errors = ERR_clear_error;
-  MOORING_ASSIGN(const Certificates sent, ParseSentChain(chain));
+  MOORING_ASSIGN(Certificates sent, ParseSentChain(chain));
+  if (sent.size() > kShortChain) sent = WithoutUnrelated(anchors_, sent);
   // The first search ignores dates, so that a date is blamed only when nothing else is wrong. If
   // the path that it finds is out of date, a second search looks for one that is not.
   PathSearch undated(anchors_, sent, options, PathSearch::Dates::kIgnore);

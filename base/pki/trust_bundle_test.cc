@@ -82,6 +82,14 @@ TEST_F(Trust, ACrossSignedIntermediateLeadsToEitherRootInAnyOrder) {
   } while (std::ranges::next_permutation(order).found);
 }
 
+TEST_F(Trust, ALongChainMayBeOutOfOrderAndCarryUnrelatedCertificates) {
+  const TestCertificate top = MakeCa({"top"}, &root);
+  const TestCertificate middle = MakeCa({"middle"}, &top);
+  const TestCertificate bottom = MakeCa({"bottom"}, &middle);
+  EXPECT_THAT(Verify({root}, {Leaf(bottom), middle, MakeCa({"middle"}), bottom, root, top}),
+              IsTrusted());
+}
+
 TEST_F(Trust, AnyCertificateInTheBundleIsAnAnchor) {
   const TestCertificate intermediate = MakeCa({"issuing"}, &root);
   const TestCertificate leaf = Leaf(intermediate);
@@ -257,8 +265,11 @@ TEST_F(Trust, HostileChainsMeetALimit) {
                            .key = root.key}));
   }
   sent.insert(sent.begin(), Leaf(root));
-  const TestCertificate other = MakeCa({"other"});
-  EXPECT_THAT(Verify({other}, sent), IsDistrusted("too many possible paths"));
+  const TestCertificate for_clients = MakeCa(
+      {.common_name = "root", .extensions = {{"extendedKeyUsage", "clientAuth"}}, .key = root.key});
+  EXPECT_THAT(Verify({for_clients}, sent), IsDistrusted("too many possible paths"));
+  // A stranger's certificates are not searched at all.
+  EXPECT_THAT(Verify({MakeCa({"other"})}, sent), IsDistrusted("unknown authority"));
 
   std::string constraints = "excluded;DNS:x";
   std::string names = "DNS:y";

@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/net/ip.h"
+#include "base/util/text.h"
 
 namespace mooring::approver {
 namespace {
@@ -24,7 +23,7 @@ bool IsLabel(absl::string_view label) {
 }  // namespace
 
 std::string Canonical(absl::string_view address) {
-  // Only one dot goes, and only if the result is then canonical too.
+  // Removing one of two trailing dots would make a malformed name look valid on a second call.
   if (!absl::EndsWith(address, "..")) absl::ConsumeSuffix(&address, ".");
   if (const auto ip = base::IpAddress::Parse(address)) return ip->ToString();
   return absl::AsciiStrToLower(address);
@@ -36,9 +35,6 @@ bool IsWellFormed(absl::string_view address) {
   return address.size() <= kMaxName && std::all_of(labels.begin(), labels.end(), IsLabel);
 }
 
-std::string Quote(absl::string_view text) {
-  return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kMaxName)),
-                      text.size() > kMaxName ? "..." : "", "\"");
-}
+std::string Quote(absl::string_view text) { return base::Quoted(base::Truncated(text, kMaxName)); }
 
 }  // namespace mooring::approver

@@ -6,14 +6,14 @@
 
 namespace mooring::approver {
 
-// The one spelling in which addresses are compared: an IP by its value, and a DNS name in lower
-// case without a last dot.
+// Returns the form in which addresses are compared: an IP address in its standard notation, or a
+// DNS name in lower case without a trailing dot.
 std::string Canonical(absl::string_view address);
 
-// Whether a canonical address is an IP or a plain DNS name, which a wildcard is not.
+// Whether a canonical address is an IP address or a DNS name without a wildcard.
 bool IsWellFormed(absl::string_view address);
 
-// Text from a requester as it may appear in a message: quoted, escaped and of bounded length.
+// Quotes, escapes and shortens a requester's text for a message.
 std::string Quote(absl::string_view text);
 
 }  // namespace mooring::approver

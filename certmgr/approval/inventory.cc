@@ -8,7 +8,7 @@
 namespace mooring::approver {
 namespace {
 
-// Such as 10.0.0.500, which would otherwise pass for a DNS name.
+// An address such as 10.0.0.500 would otherwise be accepted as a DNS name.
 bool IsMistypedIp(const std::string& address) {
   return address.find_first_not_of("0123456789.") == std::string::npos &&
          !base::IpAddress::Parse(address);

@@ -11,7 +11,7 @@
 namespace mooring::approver {
 namespace {
 
-// The API server refuses a request for less.
+// The API server refuses a request for a shorter lifetime.
 constexpr int32_t kShortestLifetimeSeconds = 600;
 
 absl::Status CheckSourceOfTruth(const PolicyOptions& options) {

@@ -29,7 +29,7 @@ struct Case {
   absl::StatusOr<base::CertificateRequest> parsed;
   std::string node_name;  // Empty if the requester is not a node.
   const Node* node = nullptr;
-  // Canonical. The malformed are for the AlternativeNames rule alone.
+  // Both are in canonical form. Only the AlternativeNames rule reads the malformed ones.
   std::vector<std::string> sans;
   std::vector<std::string> malformed_sans;
 };
@@ -133,7 +133,7 @@ RuleResult Lifetime(const Case& c) {
                 limit);
 }
 
-// What makes the address reserved, or "".
+// Returns why the address is reserved, or "".
 absl::string_view Reservation(const Case& c, const std::string& san) {
   const std::optional<base::IpAddress> ip = base::IpAddress::Parse(san);
   if (c.settings.reserved.contains(san) || (ip && InAny(c.settings.reserved_ranges, *ip))) {
@@ -253,7 +253,7 @@ RuleResult Uncontested(const Case& c) {
   return {};
 }
 
-// Each includes the ones before it.
+// What a rule needs in order to run. Each value includes the ones before it.
 enum class Needs { kNothing, kParsedRequest, kNodeName, kNode };
 
 struct Rule {
@@ -282,7 +282,7 @@ constexpr Rule kRules[] = {
     {kUncontestedRule, Needs::kNodeName, Uncontested},
 };
 
-// Whatever this reports, an earlier rule has failed or waited on, so a skip never approves.
+// Another rule fails or waits on anything that this reports, so a skip never leads to approval.
 absl::string_view Missing(const Case& c, Needs needs) {
   if (needs >= Needs::kParsedRequest && !c.parsed.ok()) return "the request cannot be read";
   if (needs >= Needs::kNodeName && c.node_name.empty()) return "the requester is not a node";
@@ -300,7 +300,8 @@ Case MakeCase(const Policy::Settings& settings, const Request& request, const Cl
   for (const auto* names : {&c.parsed->names.dns_names, &c.parsed->names.ip_addresses}) {
     for (const std::string& name : *names) {
       std::string san = Canonical(name);
-      (IsWellFormed(san) ? c.sans : c.malformed_sans).push_back(std::move(san));
+      std::vector<std::string>& list = IsWellFormed(san) ? c.sans : c.malformed_sans;
+      list.push_back(std::move(san));
     }
   }
   return c;

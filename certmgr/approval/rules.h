@@ -26,7 +26,7 @@ struct Policy::Settings {
   std::vector<base::IpPrefix> reserved_ranges;
 };
 
-// The result of each rule, in the order in which their failures are worth telling.
+// Returns the result of each rule, the most fundamental first.
 std::vector<RuleResult> ApplyRules(const Policy::Settings& settings, const Request& request,
                                    const Cluster& cluster);
 

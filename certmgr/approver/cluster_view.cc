@@ -1,14 +1,10 @@
 #include "certmgr/approver/cluster_view.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/env/file_follower.h"
 #include "base/util/try.h"
 #include "kube/informer/node_informer.h"
-#include "kube/informer/reflector.h"
-#include "proto/node.pb.h"
-#include "proto/service.pb.h"
 
 namespace mooring::approver {
 namespace {
@@ -32,72 +28,51 @@ ClusterView::ClusterView(base::Env& env, kube::Client& client, Options options, 
       callbacks_(std::move(callbacks)),
       cluster_{.api_server_host = std::move(options.api_server_host)},
       inventory_read_(inventory_file_.empty()),
-      nodes_(FollowNodes(client)),
-      service_(FollowService(client)) {
+      nodes_(env, client, {.resource = kube::kNodes},
+             {.changed =
+                  [this](const std::string& name, const api::Node& node) {
+                    OnNodeChanged(name, cluster_.nodes.Put(ToNode(node)));
+                  },
+              .deleted =
+                  [this](const std::string& name, const api::Node*) {
+                    OnNodeChanged(name, cluster_.nodes.Remove(name));
+                  },
+              .listed = [this] { OnNodesListed(); },
+              .health = [this](const absl::Status& status) { OnHealth("Nodes", status); }}),
+      // If the Service is deleted its IPs stay reserved, since the API server recreates it with
+      // them.
+      service_(
+          env, client, {.resource = kServices, .field_selector = "metadata.name=kubernetes"},
+          {.changed = [this](const std::string&, const api::Service& it) { OnService(it); },
+           .health = [this](const absl::Status& status) { OnHealth("the Service", status); }}) {
   if (inventory_file_.empty()) return;
   inventory_ = base::FollowFiles(env, {inventory_file_},
                                  [this](const auto& texts) { OnInventory(texts.front()); });
 }
 
-bool ClusterView::current() const {
-  return nodes_listed_ && nodes_healthy_ && service_healthy_ && !cluster_.service_ips.empty() &&
-         inventory_read_;
+bool ClusterView::healthy() const {
+  return nodes_listed_ && nodes_.health().ok() && service_.health().ok() &&
+         !cluster_.service_ips.empty() && inventory_read_;
 }
 
-base::Handle ClusterView::FollowNodes(kube::Client& client) {
-  const auto listing = [this] {
-    nodes_listed_ = false;
-    const std::vector<std::string> names = cluster_.nodes.Names();
-    unlisted_ = {names.begin(), names.end()};
-  };
-  return kube::Reflect(
-      env_, client, {.resource = kube::kNodes},
-      {.listing = listing,
-       .listed = [this] { OnNodesListed(); },
-       .changed = [this](absl::string_view object) { OnNode(object, /*deleted=*/false); },
-       .deleted = [this](absl::string_view object) { OnNode(object, /*deleted=*/true); },
-       .health = [this](const absl::Status& s) { OnHealth("Nodes", s, nodes_healthy_); }});
-}
-
-// If the Service is deleted its IPs stay reserved: the API server makes it again with the same.
-base::Handle ClusterView::FollowService(kube::Client& client) {
-  return kube::Reflect(
-      env_, client, {.resource = kServices, .field_selector = "metadata.name=kubernetes"},
-      {.changed = [this](absl::string_view object) { OnService(object); },
-       .health = [this](const absl::Status& s) { OnHealth("the Service", s, service_healthy_); }});
-}
-
-void ClusterView::OnNode(absl::string_view object, bool deleted) {
-  api::Node node;
-  if (!node.ParseFromArray(object.data(), static_cast<int>(object.size()))) {
-    return env_.log.Error("Passing over a Node that cannot be decoded");
-  }
-  const std::string& name = node.metadata().name();
-  unlisted_.erase(name);
-  const bool changed = deleted ? cluster_.nodes.Remove(name) : cluster_.nodes.Put(ToNode(node));
-  if (changed && nodes_listed_) callbacks_.node_changed(name);
+void ClusterView::OnNodeChanged(const std::string& name, bool changed) {
+  if (changed && nodes_.synced()) callbacks_.node_changed(name);
 }
 
 void ClusterView::OnNodesListed() {
-  for (const std::string& name : std::exchange(unlisted_, {})) cluster_.nodes.Remove(name);
   nodes_listed_ = true;
   callbacks_.changed();
 }
 
-void ClusterView::OnService(absl::string_view object) {
-  api::Service service;
-  if (!service.ParseFromArray(object.data(), static_cast<int>(object.size()))) {
-    return env_.log.Error("Passing over a Service that cannot be decoded");
-  }
+void ClusterView::OnService(const api::Service& service) {
   const auto& ips = service.spec().cluster_ips();
   cluster_.service_ips = {ips.begin(), ips.end()};
   callbacks_.changed();
 }
 
-void ClusterView::OnHealth(absl::string_view what, const absl::Status& status, bool& healthy) {
-  if (std::exchange(healthy, status.ok()) == status.ok()) return;
+void ClusterView::OnHealth(absl::string_view what, const absl::Status& status) {
   if (status.ok()) return callbacks_.changed();
-  callbacks_.failed(base::Within(absl::StrCat("cannot follow ", what), status));
+  callbacks_.failed(base::Within(absl::StrCat("cannot watch ", what), status));
 }
 
 void ClusterView::OnInventory(const absl::StatusOr<std::string>& text) {

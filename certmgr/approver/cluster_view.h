@@ -1,10 +1,7 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
-#include <set>
 #include <string>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -12,7 +9,10 @@
 #include "base/env/env.h"
 #include "base/event/handle.h"
 #include "kube/client/client.h"
+#include "kube/informer/informer.h"
 #include "mooring/approval.h"
+#include "proto/node.pb.h"
+#include "proto/service.pb.h"
 
 namespace mooring::approver {
 
@@ -28,8 +28,9 @@ class ClusterView {
   struct Callbacks {
     // Something that the policy reads of this Node has changed.
     std::function<void(const std::string& name)> node_changed;
-    // Anything may have changed, current() included.
+    // Anything may have changed, including the result of current().
     std::function<void()> changed;
+    // A list, a watch or the inventory file has failed. The view keeps trying.
     std::function<void(const absl::Status&)> failed;
   };
 
@@ -38,18 +39,18 @@ class ClusterView {
   ClusterView& operator=(const ClusterView&) = delete;
 
   const Cluster& cluster() const { return cluster_; }
-  // False while anything is unread, half listed or cut off. A verdict could then be wrong.
-  bool current() const;
+  // Whether everything has been read at least once, and no list or watch is failing.
+  bool healthy() const;
+  // Whether it is healthy and no list is in progress. Otherwise a verdict could be wrong.
+  bool current() const { return healthy() && nodes_.synced(); }
   // Whether the inventory file is bad now, so that its last good content is in use.
   bool inventory_stale() const { return inventory_stale_; }
 
  private:
-  base::Handle FollowNodes(kube::Client& client);
-  base::Handle FollowService(kube::Client& client);
-  void OnNode(absl::string_view object, bool deleted);
+  void OnNodeChanged(const std::string& name, bool changed);
   void OnNodesListed();
-  void OnService(absl::string_view object);
-  void OnHealth(absl::string_view what, const absl::Status& status, bool& healthy);
+  void OnService(const api::Service& service);
+  void OnHealth(absl::string_view what, const absl::Status& status);
   void OnInventory(const absl::StatusOr<std::string>& text);
 
   base::Env& env_;
@@ -57,13 +58,10 @@ class ClusterView {
   const Callbacks callbacks_;
   Cluster cluster_;
   bool nodes_listed_ = false;
-  bool nodes_healthy_ = true;
-  bool service_healthy_ = true;
   bool inventory_read_;
   bool inventory_stale_ = false;
-  std::set<std::string> unlisted_;  // Known Nodes that the list in progress has not brought yet.
-  base::Handle nodes_;
-  base::Handle service_;
+  kube::Informer<api::Node> nodes_;
+  kube::Informer<api::Service> service_;
   base::Handle inventory_;
   base::Handle parsing_;
 };

@@ -1,12 +1,12 @@
 #include "certmgr/approver/controller.h"
 
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "base/log/metrics.h"
 #include "base/util/try.h"
 #include "certmgr/approver/objects.h"
-#include "kube/informer/reflector.h"
 
 namespace mooring::approver {
 
@@ -22,20 +22,26 @@ Controller::Controller(base::Env& env, kube::Client& client, Policy policy,
             {.node_changed = [this](const std::string& name) { OnNodeChanged(name); },
              .changed = [this] { OnClusterChanged(); },
              .failed = [this](const absl::Status& error) { OnFailure(error); }}),
-      csrs_(FollowCsrs()) {}
+      csrs_(env, client,
+            {.resource = kube::kCsrs,
+             .field_selector = absl::StrCat("spec.signerName=", kServingSigner),
+             // One node can make this list very long.
+             .watch_while_listing = true},
+            {.changed = [this](const std::string& name,
+                               api::Csr csr) { OnCsr(name, std::move(csr)); },
+             .deleted = [this](const std::string& name, const api::Csr*) { RemoveCsr(name); },
+             .listed = [this] { OnCsrsListed(); },
+             .health = [this](const absl::Status& status) { OnCsrHealth(status); }}),
+      waits_subscription_(env.waits.Subscribe([this] { NoteReadiness(); })) {}
 
-base::Handle Controller::FollowCsrs() {
-  const auto listing = [this] {
-    for (auto& [requester, lane] : lanes_) lane.Mark();
-  };
-  return kube::Reflect(
-      env_, shared_.client,
-      {.resource = kube::kCsrs, .field_selector = absl::StrCat("spec.signerName=", kServingSigner)},
-      {.listing = listing,
-       .listed = [this] { OnCsrsListed(); },
-       .changed = [this](absl::string_view object) { OnCsr(object, /*deleted=*/false); },
-       .deleted = [this](absl::string_view object) { OnCsr(object, /*deleted=*/true); },
-       .health = [this](const absl::Status& status) { OnCsrHealth(status); }});
+absl::Status Controller::Readiness() const {
+  if (const std::vector<Wait> waits = env_.waits.List(); !waits.empty())
+    return absl::UnavailableError(absl::StrCat(waits.front().reason, ": ", waits.front().message));
+  if (!view_.healthy())
+    return absl::UnavailableError("the Nodes, the Service or the inventory are not up to date");
+  if (!csrs_listed_ || !csrs_.health().ok())
+    return absl::UnavailableError("the CSRs are not up to date");
+  return absl::OkStatus();
 }
 
 std::optional<Verdict> Controller::Judge(const Request& request) const {
@@ -43,32 +49,33 @@ std::optional<Verdict> Controller::Judge(const Request& request) const {
   return policy_.Judge(request, view_.cluster());
 }
 
-void Controller::OnCsr(absl::string_view object, bool deleted) {
-  api::Csr csr;
-  if (!csr.ParseFromArray(object.data(), static_cast<int>(object.size()))) {
-    return env_.log.Error("Passing over a CSR that cannot be decoded");
-  }
-  const auto found = lanes_.try_emplace(csr.spec().username(), shared_).first;
-  Lane& lane = found->second;
-  if (deleted || Settlement(csr) != nullptr) {
-    lane.Remove(csr.metadata().name());
-  } else {
-    lane.Put(std::move(csr));
-  }
-  if (lane.size() == 0) lanes_.erase(found);
+void Controller::OnCsr(const std::string& name, api::Csr csr) {
+  const std::string requester = csr.spec().username();
+  const bool settled = Settlement(csr) != nullptr;
+  // While no watch was open, another requester may have taken the name.
+  const auto known = shared_.requesters.find(name);
+  if (settled || (known != shared_.requesters.end() && known->second != requester)) RemoveCsr(name);
+  if (settled) return;
+  const auto lane = lanes_.try_emplace(requester, shared_).first;
+  lane->second.Put(std::move(csr));
+  if (lane->second.size() == 0) lanes_.erase(lane);
+}
+
+void Controller::RemoveCsr(const std::string& name) {
+  const auto requester = shared_.requesters.find(name);
+  if (requester == shared_.requesters.end()) return;
+  const auto lane = lanes_.find(requester->second);
+  lane->second.Remove(name);
+  if (lane->second.size() == 0) lanes_.erase(lane);
 }
 
 void Controller::OnCsrsListed() {
-  for (auto& [requester, lane] : lanes_) lane.Sweep();
-  std::erase_if(lanes_, [](const auto& named) { return named.second.size() == 0; });
   csrs_listed_ = true;
   NoteReadiness();
 }
 
 void Controller::OnCsrHealth(const absl::Status& status) {
-  if (std::exchange(csrs_healthy_, status.ok()) && !status.ok()) {
-    OnFailure(base::Within("cannot follow CSRs", status));
-  }
+  if (!status.ok()) OnFailure(base::Within("cannot watch CSRs", status));
   NoteReadiness();
 }
 
@@ -85,15 +92,22 @@ void Controller::OnClusterChanged() {
 }
 
 void Controller::OnFailure(const absl::Status& error) {
-  env_.log.Error(view_.current() ? "Carrying on with what is known" : "Judging nothing for now",
-                 {{"err", error}});
+  // A failing watch is retried every few seconds, and would fill the log.
+  if (error != last_failure_) {
+    env_.log.Error(view_.current() ? "Carrying on with what is known" : "Judging nothing for now",
+                   {{"err", error}});
+  }
+  last_failure_ = error;
   NoteReadiness();
 }
 
 void Controller::NoteReadiness() {
-  if (!std::exchange(was_ready_, ready()) && ready()) {
+  const bool is_ready = ready();
+  if (is_ready && !was_ready_) {
+    last_failure_ = absl::OkStatus();
     env_.log.Info("Judging serving CSRs", {{"nodes", view_.cluster().nodes.size()}});
   }
+  was_ready_ = is_ready;
 }
 
 std::string Controller::Metrics() const {
@@ -108,7 +122,8 @@ std::string Controller::Metrics() const {
   size_t unsettled = 0;
   for (const auto& [requester, lane] : lanes_) unsettled += lane.size();
 
-  add(kGauge, "ready", "1 while the approver is in touch with the cluster.", ready() ? 1 : 0);
+  add(kGauge, "ready", "1 while the approver has read the cluster and its watches work.",
+      ready() ? 1 : 0);
   add(kGauge, "nodes", "Nodes known.", view_.cluster().nodes.size());
   add(kGauge, "unsettled_csrs", "Serving CSRs that are neither approved nor denied.", unsettled);
   add(kGauge, "inventory_stale", "1 while the inventory file is bad and the last good one is used.",
@@ -119,8 +134,8 @@ std::string Controller::Metrics() const {
   }
   add(kCounter, "write_errors_total", "Failed writes of a verdict or an Event.",
       counters.write_errors);
-  add(kCounter, "dropped_csrs_total", "CSRs passed over because their requester had too many.",
-      counters.dropped);
+  add(kCounter, "dropped_csrs_total",
+      "CSRs skipped because their requester exceeded its memory limit.", counters.dropped);
   return text.text();
 }
 

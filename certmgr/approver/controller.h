@@ -11,11 +11,14 @@
 #include "certmgr/approver/cluster_view.h"
 #include "certmgr/approver/lane.h"
 #include "kube/client/client.h"
+#include "kube/informer/informer.h"
 #include "mooring/approval.h"
+#include "proto/csr.pb.h"
 
 namespace mooring::approver {
 
-// Judges every kubelet serving CSR and records the verdicts, for as long as it lives. On the loop.
+// Judges every kubelet serving CSR and records the verdicts, for as long as it lives. It judges
+// each CSR as it arrives, without waiting for the end of a list. Used on the loop.
 class Controller {
  public:
   Controller(base::Env& env, kube::Client& client, Policy policy, ClusterView::Options view,
@@ -23,15 +26,16 @@ class Controller {
   Controller(const Controller&) = delete;
   Controller& operator=(const Controller&) = delete;
 
-  // Whether it has read the cluster and is in touch with it.
-  bool ready() const { return view_.current() && csrs_listed_ && csrs_healthy_; }
-  // In Prometheus' text format.
+  // OK if it has read the cluster and its watches work. Otherwise the error says what is missing.
+  absl::Status Readiness() const;
+  bool ready() const { return Readiness().ok(); }
+  // Returns its metrics in Prometheus' text format.
   std::string Metrics() const;
 
  private:
-  base::Handle FollowCsrs();
   std::optional<Verdict> Judge(const Request& request) const;
-  void OnCsr(absl::string_view object, bool deleted);
+  void OnCsr(const std::string& name, api::Csr csr);
+  void RemoveCsr(const std::string& name);
   void OnCsrsListed();
   void OnCsrHealth(const absl::Status& status);
   void OnNodeChanged(const std::string& name);
@@ -42,12 +46,13 @@ class Controller {
   base::Env& env_;
   const Policy policy_;
   Lane::Shared shared_;
-  std::map<std::string, Lane> lanes_;  // By requester. None is empty.
+  std::map<std::string, Lane> lanes_;  // By requester. An empty lane is removed.
   bool csrs_listed_ = false;
-  bool csrs_healthy_ = true;
   bool was_ready_ = false;
+  absl::Status last_failure_;
   ClusterView view_;
-  base::Handle csrs_;
+  kube::Informer<api::Csr> csrs_;
+  base::Handle waits_subscription_;
 };
 
 }  // namespace mooring::approver

@@ -13,6 +13,7 @@
 #include "base/pki/testing/test_requests.h"
 #include "gtest/gtest.h"
 #include "kube/api/api.h"
+#include "kube/testing/scripted_client.h"
 #include "kube/wire/wire.h"
 #include "proto/node.pb.h"
 #include "proto/service.pb.h"
@@ -24,7 +25,7 @@ constexpr absl::Duration kRoundTrip = absl::Milliseconds(5);
 
 // Lists what it holds, and notes writes without acting on them. Relist makes every watch expire,
 // which is how a change reaches the controller here; real watches are in the end-to-end tests.
-class ListingServer final : public kube::Client {
+class ListingServer final : public sim::ScriptedClient {
  public:
   explicit ListingServer(base::Loop& loop) : loop_(loop) {}
 
@@ -32,24 +33,16 @@ class ListingServer final : public kube::Client {
                     std::function<void(absl::StatusOr<std::string>)> done) override {
     return loop_.After(kRoundTrip, [=, this] { done(Answer(request)); });
   }
-  base::Handle Stream(kube::Request, std::function<void(absl::string_view)>,
+  base::Handle Stream(kube::Request request, std::function<void(absl::string_view)> data,
                       std::function<void(absl::Status)> done) override {
-    return expired_.Subscribe([done] { done(absl::OutOfRangeError("expired")); });
+    if (absl::StrContains(request.target, "watch=true"))
+      return expired_.Subscribe([done] { done(absl::OutOfRangeError("expired")); });
+    return Call(request, [=](const absl::StatusOr<std::string>& body) {
+      if (body.ok()) data(*body);
+      done(body.status());
+    });
   }
   void Relist() { expired_.Emit(); }
-
-  void SetCluster(kube::Cluster) override {}
-  void SetCredential(kube::Credential) override {}
-  base::Handle ProveCredential(kube::Credential, kube::Request,
-                               std::function<void(absl::Status)>) override {
-    return {};
-  }
-  base::Handle OnRecovered(std::function<void()>) override { return {}; }
-  base::Handle OnAnswer(std::function<void(int)>) override { return {}; }
-  const std::string& ca_pem() const override { return ca_pem_; }
-  base::Handle OnClusterChanged(std::function<void()>) override { return {}; }
-  std::string endpoint() const override { return ""; }
-  const Counts& counts() const override { return counts_; }
 
   // Encoded objects, by resource and name.
   std::map<std::string, std::map<std::string, std::string>> objects;
@@ -79,8 +72,6 @@ class ListingServer final : public kube::Client {
 
   base::Loop& loop_;
   base::Signal<> expired_;
-  Counts counts_;
-  std::string ca_pem_;
 };
 
 class ControllerTest : public testing::Test {
@@ -175,6 +166,42 @@ TEST_F(ControllerTest, ARequesterOverItsMemoryLimitLosesItsOldestCsrs) {
   EXPECT_FALSE(ApprovedWithin("c-oldest"));
   EXPECT_TRUE(Approved("a-middle") && Approved("b-newest"));
   EXPECT_TRUE(Reports("dropped_csrs_total 1"));
+}
+
+TEST_F(ControllerTest, ACsrOverTheMemoryLimitPushesOutNoOther) {
+  PutNode("a", "10.0.0.1");
+  PutCsr("a-small", "a", "10.0.0.1");
+  PutCsr("b-huge", "a", "10.0.0.1", Lane::kMaxBytes);
+  Start();
+  EXPECT_TRUE(ApprovedWithin("a-small"));
+  EXPECT_FALSE(ApprovedWithin("b-huge"));
+  EXPECT_TRUE(Reports("dropped_csrs_total 1"));
+}
+
+TEST_F(ControllerTest, ANameThatAnotherRequesterHasTakenLeavesItsOldLane) {
+  PutCsr("shared", "a", "10.0.0.1");
+  Start();
+  loop_.RunFor(absl::Seconds(1));
+  PutCsr("shared", "b", "10.0.0.2");
+  server_.Relist();
+  loop_.RunFor(absl::Seconds(1));
+  EXPECT_TRUE(Reports("unsettled_csrs 1"));
+}
+
+TEST_F(ControllerTest, ItIsNotReadyWhileAWatchDoesNotWork) {
+  Start();
+  loop_.RunFor(absl::Seconds(25));
+  EXPECT_TRUE(controller_->ready());
+  loop_.RunFor(absl::Seconds(10));  // This server never answers a watch.
+  EXPECT_TRUE(absl::StrContains(controller_->Readiness().message(), "WatchNotCurrent"));
+}
+
+TEST_F(ControllerTest, ARequestersTextIsEscapedInItsVerdict) {
+  PutCsr("hostile", "a", "dns:\x1b[2J\n\xc2\x9b");
+  Start();
+  ASSERT_TRUE(loop_.RunUntil([&] { return !server_.verdicts.empty(); }, absl::Seconds(1)));
+  EXPECT_EQ(server_.verdicts[0].status().conditions(0).message(),
+            R"(AlternativeNames: SAN "\x1b[2j\n\u009b" is not a DNS name)");
 }
 
 TEST_F(ControllerTest, AWriteThatKeepsFailingIsRetriedAndBlocksNoOther) {

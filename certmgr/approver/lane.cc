@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <tuple>
-#include <vector>
 
 #include "certmgr/approval/rules.h"
 #include "certmgr/approver/objects.h"
@@ -12,11 +11,12 @@ namespace mooring::approver {
 Lane::Lane(Shared& shared)
     : shared_(shared),
       loop_(shared.env.loop),
-      rested_at_(loop_.Mono()),
       waker_(loop_, [this] { Reconcile(); }),
       retry_(loop_, shared.client, waker_) {}
 
 void Lane::Put(api::Csr csr) {
+  // A CSR that could never fit must not push out the others.
+  if (csr.ByteSizeLong() > kMaxBytes) return Drop(csr);
   const std::string name = csr.metadata().name();
   if (const auto old = entries_.find(name);
       old != entries_.end() && old->second.csr.metadata().uid() != csr.metadata().uid()) {
@@ -25,6 +25,7 @@ void Lane::Put(api::Csr csr) {
   const auto [found, added] = entries_.try_emplace(name);
   Entry& entry = found->second;
   if (added) {
+    shared_.requesters[name] = csr.spec().username();
     entry.arrival = ++arrivals_;
     entry.first_seen = loop_.Mono();
   }
@@ -32,9 +33,8 @@ void Lane::Put(api::Csr csr) {
   entry.bytes = csr.ByteSizeLong();
   bytes_ += entry.bytes;
   entry.csr = std::move(csr);
-  entry.marked = false;
   entry.due = loop_.Mono();
-  while (bytes_ > kMaxBytes) DropOldest();
+  while (bytes_ > kMaxBytes) Drop(Oldest());
   waker_.Soon();
 }
 
@@ -42,19 +42,8 @@ void Lane::Remove(const std::string& name) {
   const auto found = entries_.find(name);
   if (found == entries_.end()) return;
   bytes_ -= found->second.bytes;
+  shared_.requesters.erase(name);
   entries_.erase(found);
-}
-
-void Lane::Mark() {
-  for (auto& [name, entry] : entries_) entry.marked = true;
-}
-
-void Lane::Sweep() {
-  std::vector<std::string> gone;
-  for (const auto& [name, entry] : entries_) {
-    if (entry.marked) gone.push_back(name);
-  }
-  for (const std::string& name : gone) Remove(name);
 }
 
 void Lane::Reconsider() {
@@ -69,38 +58,43 @@ bool Lane::contested() const {
 }
 
 // A node waits only for its newest CSR, so the oldest is the one to lose.
-void Lane::DropOldest() {
+const api::Csr& Lane::Oldest() const {
   const auto oldest = std::ranges::min_element(entries_, {}, [](const auto& named) {
     return std::pair(named.second.csr.metadata().creation_timestamp().seconds(),
                      named.second.arrival);
   });
-  if (!std::exchange(overflowed_, true)) {
-    shared_.env.log.Warning("Too many unsettled CSRs; passing over the oldest",
-                            {{"requester", oldest->second.csr.spec().username()}});
+  return oldest->second.csr;
+}
+
+void Lane::Drop(const api::Csr& csr) {
+  const std::string name = csr.metadata().name();
+  if (!drop_logged_) {
+    shared_.env.log.Warning("Skipping a CSR, since its requester has over 1 MiB of unsettled ones",
+                            {{"requester", csr.spec().username()}, {"csr", name}});
   }
+  drop_logged_ = true;
   ++shared_.counters.dropped;
-  Remove(oldest->first);
+  Remove(name);
 }
 
 void Lane::Reconcile() {
   if (write_ || !retry_.Due()) return;
   const base::MonoTime now = loop_.Mono();
-  const base::MonoTime allowed_at = rested_at_ + -kPace * kBurst;
-  if (now < allowed_at) return waker_.At(allowed_at);
-  Entry* entry = Next();
+  if (!limiter_.Allows(now)) return waker_.At(limiter_.NextAllowed());
+  Entry* entry = PickNext();
   if (entry == nullptr) return;
   const std::optional<Verdict> verdict = shared_.judge(ToRequest(entry->csr));
   if (!verdict) return;
-  rested_at_ = std::max(rested_at_, now) + kPace;
+  limiter_.Spend(now);
   entry->due.reset();
   Act(*entry, *verdict);
   waker_.Soon();
 }
 
-// The newest that is due, but one whose writes fail goes behind the rest.
-Lane::Entry* Lane::Next() {
+// The newest CSR goes first, unless its writes have failed more often than the others'.
+Lane::Entry* Lane::PickNext() {
   const auto rank = [](const Entry& entry) {
-    return std::tuple(-entry.failures, entry.csr.metadata().creation_timestamp().seconds(),
+    return std::tuple(-entry.failed_writes, entry.csr.metadata().creation_timestamp().seconds(),
                       entry.arrival);
   };
   const base::MonoTime now = loop_.Mono();
@@ -117,12 +111,12 @@ Lane::Entry* Lane::Next() {
 }
 
 void Lane::Act(Entry& entry, const Verdict& verdict) {
-  Note(entry, verdict);
+  CountAndLog(entry, verdict);
   if (shared_.dry_run || verdict.decision == Decision::kIgnore) return;
   if (verdict.decision == Decision::kPending) {
-    if (entry.told_rules.contains(verdict.rule)) return;
-    if (const base::MonoTime tell_at = entry.first_seen + kEventDelay; loop_.Mono() < tell_at) {
-      entry.due = tell_at;
+    if (entry.reported_rules.contains(verdict.rule)) return;
+    if (const base::MonoTime report_at = entry.first_seen + kEventDelay; loop_.Mono() < report_at) {
+      entry.due = report_at;
       return;
     }
   }
@@ -133,9 +127,10 @@ void Lane::Act(Entry& entry, const Verdict& verdict) {
                           });
 }
 
-void Lane::Note(Entry& entry, const Verdict& verdict) {
+void Lane::CountAndLog(Entry& entry, const Verdict& verdict) {
   const std::pair outcome(verdict.decision, verdict.rule);
-  if (std::exchange(entry.last_verdict, outcome) == outcome) return;
+  if (entry.last_verdict == outcome) return;
+  entry.last_verdict = outcome;
   ++shared_.counters.verdicts[outcome];
   shared_.env.log.Info(shared_.dry_run ? "Judged a CSR (dry run)" : "Judged a CSR",
                        {{"csr", entry.csr.metadata().name()},
@@ -150,18 +145,18 @@ void Lane::OnWritten(const std::string& name, const Verdict& verdict, const absl
   const auto found = entries_.find(name);
   Entry* entry = found == entries_.end() ? nullptr : &found->second;
   const bool event = verdict.decision == Decision::kPending;
-  // Someone else was first. If they changed or deleted the CSR, the watch brings the news.
+  // Another writer came first. If it changed or deleted the CSR, the watch will report that.
   const bool overtaken =
       event ? absl::IsAlreadyExists(status) : absl::IsAborted(status) || absl::IsNotFound(status);
   if (status.ok() || overtaken) {
     retry_.Succeeded();
-    if (entry != nullptr && event) entry->told_rules.insert(verdict.rule);
+    if (entry != nullptr && event) entry->reported_rules.insert(verdict.rule);
   } else {
     ++shared_.counters.write_errors;
     shared_.env.log.Warning("Cannot record a verdict", {{"csr", name}, {"err", status}});
     retry_.Failed();
     if (entry != nullptr) {
-      ++entry->failures;
+      ++entry->failed_writes;
       entry->due = loop_.Mono();
     }
   }

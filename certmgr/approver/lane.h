@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "base/env/env.h"
 #include "base/event/handle.h"
+#include "base/event/rate_limiter.h"
 #include "base/event/waker.h"
 #include "kube/client/client.h"
 #include "kube/client/retry.h"
@@ -27,8 +28,8 @@ struct Counters {
   uint64_t dropped = 0;
 };
 
-// The unsettled CSRs of one requester. Each lane has its own pace, memory limit, back-off and one
-// write in flight, so that no requester can hold up another.
+// The unsettled CSRs of one requester. Each lane has its own rate limit, memory limit, back-off and
+// one write in flight, so that no requester can hold up another.
 class Lane {
  public:
   static constexpr size_t kMaxBytes = size_t{1} << 20;
@@ -41,21 +42,21 @@ class Lane {
   struct Shared {
     base::Env& env;
     kube::Client& client;
-    // Null while the cluster is not known well enough to judge.
+    // Returns nothing while the view of the cluster is out of date.
     std::function<std::optional<Verdict>(const Request&)> judge;
     bool dry_run = false;
     Counters counters;
+    // The requester of each CSR that is in a lane, by the name of the CSR.
+    std::map<std::string, std::string> requesters;
   };
 
   explicit Lane(Shared& shared);
   Lane(const Lane&) = delete;
   Lane& operator=(const Lane&) = delete;
 
+  // Adds or updates a CSR. Over kMaxBytes, the oldest CSRs are dropped.
   void Put(api::Csr csr);
   void Remove(const std::string& name);
-  // Forgets every CSR that has not been Put since the last call of Mark.
-  void Mark();
-  void Sweep();
   // Judges every CSR again.
   void Reconsider();
   // Whether a CSR waits on what other Nodes claim.
@@ -68,28 +69,29 @@ class Lane {
     api::Csr csr;
     size_t bytes = 0;
     uint64_t arrival = 0;
-    bool marked = false;
     std::optional<base::MonoTime> due;  // When to judge it next.
-    int failures = 0;                   // Of its writes.
+    int failed_writes = 0;
     base::MonoTime first_seen;
     std::pair<Decision, std::string> last_verdict;
-    std::set<std::string> told_rules;  // Those that have their Event.
+    std::set<std::string> reported_rules;  // The rules for which it has an Event.
   };
 
   void Reconcile();
-  Entry* Next();
+  // Returns the CSR to judge now, if any, and sets the waker for those that are due later.
+  Entry* PickNext();
   void Act(Entry& entry, const Verdict& verdict);
-  void Note(Entry& entry, const Verdict& verdict);
+  void CountAndLog(Entry& entry, const Verdict& verdict);
   void OnWritten(const std::string& name, const Verdict& verdict, const absl::Status& status);
-  void DropOldest();
+  void Drop(const api::Csr& csr);
+  const api::Csr& Oldest() const;
 
   Shared& shared_;
   base::Loop& loop_;
   std::map<std::string, Entry> entries_;
   size_t bytes_ = 0;
   uint64_t arrivals_ = 0;
-  bool overflowed_ = false;
-  base::MonoTime rested_at_;  // When the whole burst is available again.
+  bool drop_logged_ = false;
+  base::RateLimiter limiter_{kBurst, kPace};
   base::Waker waker_;
   kube::Retry retry_;
   base::Handle write_;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/util/text.h"
 #include "kube/api/api.h"
 #include "proto/event.pb.h"
 
@@ -11,6 +12,11 @@ namespace mooring::approver {
 namespace {
 
 constexpr char kComponent[] = "mooring-approver";
+
+// A rule's message may quote text that the requester chose.
+std::string Explanation(const Verdict& verdict) {
+  return base::Printable(absl::StrCat(verdict.rule, ": ", verdict.message));
+}
 
 api::Event PendingEvent(const api::ObjectMeta& csr, const Verdict& verdict, absl::Time now) {
   api::Event event;
@@ -23,7 +29,7 @@ api::Event PendingEvent(const api::ObjectMeta& csr, const Verdict& verdict, absl
   object.set_uid(csr.uid());
   event.set_type("Warning");
   event.set_reason("ApprovalPending");
-  event.set_message(absl::StrCat(verdict.rule, ": ", verdict.message));
+  event.set_message(Explanation(verdict));
   event.mutable_source()->set_component(kComponent);
   event.set_reporting_component(kComponent);
   *event.mutable_first_timestamp() = *event.mutable_last_timestamp() = kube::ToTime(now);
@@ -75,8 +81,7 @@ kube::Request RecordVerdict(api::Csr csr, const Verdict& verdict, absl::Time now
   condition.set_type(approve ? "Approved" : "Denied");
   condition.set_status("True");
   condition.set_reason(approve ? "MooringApproved" : "MooringDenied");
-  condition.set_message(approve ? "every rule holds"
-                                : absl::StrCat(verdict.rule, ": ", verdict.message));
+  condition.set_message(approve ? "every rule holds" : Explanation(verdict));
   *condition.mutable_last_update_time() = kube::ToTime(now);
   return kube::Update(kube::kCsrs, csr.metadata().name(), csr, "approval");
 }

@@ -6,19 +6,20 @@
 #include "mooring/approval.h"
 #include "proto/csr.pb.h"
 
-// Between the policy's types and the API's.
+// Converts between the policy's types and the API's.
 namespace mooring::approver {
 
 Request ToRequest(const api::Csr& csr);
 
-// The Approved, Denied or Failed condition that has settled the CSR, or null.
+// Returns the Approved, Denied or Failed condition that has settled the CSR, or null.
 const api::CsrCondition* Settlement(const api::Csr& csr);
 
-// "approve", "deny", "pending" or "ignore".
+// Returns "approve", "deny", "pending" or "ignore".
 absl::string_view DecisionName(Decision decision);
 
-// The write that records a verdict. An approval or denial carries the version that was judged. A
-// pending CSR gets an Event named after it and the rule, so that replicas and restarts add no more.
+// Returns the write that records a verdict. An approval or denial carries the version that was
+// judged. A pending CSR gets an Event named after it and the rule, so that replicas and restarts
+// add no more.
 kube::Request RecordVerdict(api::Csr csr, const Verdict& verdict, absl::Time now);
 
 }  // namespace mooring::approver

@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -49,14 +48,11 @@ absl::Duration ApprovalTime(Cluster& cluster, int index) {
                        .ca_file = cluster.ca_file(),
                        .client_file = e2e::WriteFile(cluster.directory() + "/node.pem",
                                                      Must(cluster.authority().Issue(names)))})
-      .Send(
-          {.method = "POST",
-           .path = e2e::kCsrs,
-           .body = absl::Substitute(
-               R"({"metadata":{"name":"$0"},"spec":{"signerName":"$1","request":"$2","usages":["digital signature","server auth"]}})",
-               name, e2e::kServingSigner,
-               absl::Base64Escape(
-                   Must(base::MakeCertificateRequest(names, *sim::KeyFromSeed(name)))))});
+      .Send({.method = "POST",
+             .path = e2e::kCsrs,
+             .body = e2e::NewCsr{Must(base::MakeCertificateRequest(names, *sim::KeyFromSeed(name))),
+                                 name}
+                         .ToJson()});
   absl::SleepFor(absl::Milliseconds(100));
   const auto request = [&](const char* verb) {
     const cluster::AuditQuery query{.verb = verb, .name = name};
@@ -76,10 +72,8 @@ void Flood(Cluster& cluster, int count) {
        .ca_file = cluster.ca_file(),
        .client_file = e2e::WriteFile(cluster.directory() + "/flooder.pem",
                                      Must(cluster.authority().Issue(names)))});
-  const std::string body = absl::Substitute(
-      R"({"metadata":{"generateName":"flood-"},"spec":{"signerName":"$0","request":"$1","usages":["digital signature","server auth"]}})",
-      e2e::kServingSigner,
-      absl::Base64Escape(Must(base::MakeCertificateRequest(names, *sim::KeyFromSeed("flood")))));
+  const std::string body =
+      e2e::NewCsr{Must(base::MakeCertificateRequest(names, *sim::KeyFromSeed("flood")))}.ToJson();
   for (int i = 0; i < count; ++i) client.Send({.method = "POST", .path = e2e::kCsrs, .body = body});
 }
 

@@ -144,9 +144,10 @@ void Join(const Stage& stage, const std::string& who, Report& report) {
 
 std::string CsrBody(const base::Names& names, const base::Signer& key, const std::string& signer,
                     const std::string& usage) {
-  return absl::Substitute(
-      R"({"metadata":{"generateName":"floor-"},"spec":{"signerName":"$0","request":"$1","usages":["digital signature","$2"]}})",
-      signer, absl::Base64Escape(Must(base::MakeCertificateRequest(names, key))), usage);
+  return e2e::NewCsr{.request = Must(base::MakeCertificateRequest(names, key)),
+                     .signer = signer,
+                     .usages = {"digital signature", usage}}
+      .ToJson();
 }
 
 std::string Obtain(HttpClient& client, const std::string& csr) {

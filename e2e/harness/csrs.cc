@@ -1,15 +1,16 @@
 #include "e2e/harness/csrs.h"
 
 #include <algorithm>
-#include <mutex>
 #include <set>
 #include <thread>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "absl/time/clock.h"
+#include "base/thread/mutex.h"
 #include "tools/cluster/authority.h"
 
 namespace mooring::e2e {
@@ -53,13 +54,13 @@ class ServingApprover {
   }
 
   void Set(const std::string& node, bool on) {
-    const std::lock_guard lock(mutex_);
+    const base::MutexLock lock(mutex_);
     subjects_.erase("system:node:" + node);
     if (on) subjects_.insert("system:node:" + node);
   }
 
   void Consider(const Csr& csr) {
-    const std::lock_guard lock(mutex_);
+    const base::MutexLock lock(mutex_);
     if (!csr.pending() || !subjects_.contains(csr.request.names.common_name)) return;
     // It may be gone, or the API server down, in which case the next watch brings it again.
     SetCondition(csr, "Approved", "Test", "").IgnoreError();
@@ -78,11 +79,19 @@ class ServingApprover {
     absl::SleepFor(absl::Milliseconds(200));
   }
 
-  std::mutex mutex_;
-  std::set<std::string> subjects_;
+  base::Mutex mutex_;
+  std::set<std::string> subjects_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
+
+std::string NewCsr::ToJson() const {
+  return absl::Substitute(
+      R"({"metadata":{$0},"spec":{"signerName":"$1","request":"$2","usages":["$3"]$4}})",
+      name.empty() ? R"("generateName":"test-")" : R"("name":)" + Json::Quote(name), signer,
+      absl::Base64Escape(request), absl::StrJoin(usages, R"(",")"),
+      expiration_seconds == 0 ? "" : absl::StrCat(R"(,"expirationSeconds":)", expiration_seconds));
+}
 
 bool Csr::Has(const std::string& condition) const {
   return static_cast<bool>(object["status"]["conditions"].Find("type", condition));
@@ -138,7 +147,7 @@ std::string Sign(const Csr& csr, const std::function<void(base::CertificateSpec&
 }
 
 void Answer(const Csr& csr, const std::string& certificate) {
-  // The real signer passes over a CSR that has its certificate before it is approved.
+  // The real signer skips a CSR that has its certificate before it is approved.
   Patch(absl::StrCat(kCsrs, "/", csr.name, "/status"),
         absl::Substitute(R"({"status": {"certificate": "$0"}})", absl::Base64Escape(certificate)));
   Approve(csr);

@@ -32,8 +32,8 @@ struct Request {
 
 struct Node {
   std::string name;
-  std::vector<std::string> addresses;  // DNS names and IPs, in any spelling.
-  bool awaits_cloud_provider = false;
+  std::vector<std::string> addresses;  // DNS names and IP addresses, in any notation.
+  bool awaits_cloud_provider = false;  // The Node has the cloud provider's uninitialized taint.
   bool operator==(const Node&) const = default;
 };
 
@@ -44,13 +44,14 @@ class Roster {
   Roster(Roster&&) = default;
   Roster& operator=(Roster&&) = default;
 
-  // Both tell whether anything changed.
+  // Both return whether anything changed.
   bool Put(Node node);
   bool Remove(absl::string_view name);
 
-  // Null if there is none. Valid until the next change. Its addresses are in one spelling, sorted.
+  // Returns null if there is no such node. The pointer is valid until the next change. The node's
+  // addresses are normalised and sorted.
   const Node* Find(absl::string_view name) const;
-  // The names of the first `limit` nodes that claim `address`, in order.
+  // Returns the names of the first `limit` nodes that claim `address`, in order.
   std::vector<std::string> Claimants(absl::string_view address, size_t limit) const;
   std::vector<std::string> Names() const;
   size_t size() const { return nodes_.size(); }
@@ -69,27 +70,34 @@ struct Cluster {
   Roster nodes;                          // Every Node, with the addresses in its status.
   Roster inventory;                      // Read only with PolicyOptions::use_inventory.
   std::vector<std::string> service_ips;  // Of the Service default/kubernetes.
-  std::string api_server_host;
+  std::string api_server_host;  // The host in the URL by which the approver reaches the cluster.
 };
 
 // These are the flags of `mooring approve`, and errors call them by those names.
 struct PolicyOptions {
-  // The source of truth. Choose exactly one.
+  // The next three are the sources of truth. Choose exactly one.
+  // Grants each node its own name and what Cluster::inventory lists for it.
   bool use_inventory = false;
+  // Grants only IP addresses in these CIDR ranges.
   std::vector<std::string> provider_ip_prefixes;
+  // Grants whatever a Node lists as its own addresses.
   bool trust_node_status = false;
 
-  // With prefixes: every DNS name must match it whole. If empty, only the node's own name passes.
+  // With provider_ip_prefixes, every DNS name must match this in full. If it is empty, only the
+  // node's own name is granted.
   std::string provider_regex;
-  std::vector<std::string> reserved_sans;     // DNS names, IPs and CIDR ranges.
-  std::vector<std::string> api_server_nodes;  // The nodes that may have Cluster::api_server_host.
+  // These DNS names, IP addresses and CIDR ranges are never granted.
+  std::vector<std::string> reserved_sans;
+  // These nodes may be granted Cluster::api_server_host.
+  std::vector<std::string> api_server_nodes;
+  // A request for a longer lifetime is denied.
   int32_t max_expiration_seconds = 367 * 24 * 60 * 60;
 };
 
 enum class Outcome {
   kPass,
   kSkip,  // The rule does not apply, or needs what another rule found missing.
-  kWait,  // It fails now, but a change to the cluster could mend that.
+  kWait,  // It fails now, but a change to the cluster could make it pass.
   kFail,
 };
 
@@ -103,14 +111,15 @@ enum class Decision { kIgnore, kApprove, kPending, kDeny };
 
 struct Verdict {
   Decision decision = Decision::kIgnore;  // kIgnore: the request is for another signer.
-  // Of the first rule that fails, else of the first that waits.
+  // The name and message of the first rule that fails, or else of the first that waits.
   std::string rule;
   std::string message;
-  std::vector<RuleResult> results;  // Of every rule.
+  std::vector<RuleResult> results;  // There is one for every rule.
 };
 
 class Policy {
  public:
+  // Fails unless the options are well formed and choose exactly one source of truth.
   static absl::StatusOr<Policy> Create(PolicyOptions options);
 
   Verdict Judge(const Request& request, const Cluster& cluster) const;

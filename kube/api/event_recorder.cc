@@ -8,7 +8,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/event/rate_limiter.h"
 #include "base/event/waker.h"
+#include "base/util/text.h"
 #include "kube/api/api.h"
 #include "kube/client/retry.h"
 #include "proto/event.pb.h"
@@ -18,16 +20,16 @@ namespace {
 
 constexpr size_t kMaxQueued = 512;
 constexpr size_t kMaxSubjects = 4096;
-// Events are in no hurry, and must not compete with the join or the change that they tell of.
+// Events are not urgent, and must not compete with the join or with the change that they report.
 constexpr absl::Duration kDelay = absl::Milliseconds(250);
 constexpr int kBurst = 25;
 constexpr absl::Duration kRefill = absl::Minutes(5);
-// A server that is starting refuses for a moment what it will soon allow.
+// An API server that is starting may refuse a request until its authorizer has loaded.
 constexpr int kMaxRefusals = 4;
 // Leaves room for a suffix in the 253 bytes of a name.
 constexpr size_t kMaxNamePrefix = 236;
 
-bool SaysTheSame(const api::Event& a, const api::Event& b) {
+bool IsDuplicate(const api::Event& a, const api::Event& b) {
   return a.reason() == b.reason() && a.message() == b.message() && a.type() == b.type() &&
          a.involved_object().SerializeAsString() == b.involved_object().SerializeAsString();
 }
@@ -43,30 +45,33 @@ class Recorder final : public EventRecorder {
         retry_(env.loop, client, waker_) {}
 
   void Normal(const EventSubject& subject, absl::string_view reason, std::string message) override {
-    Record(subject, "Normal", reason, std::move(message));
+    Record(subject, "Normal", reason, message);
   }
 
   void Warning(const EventSubject& subject, absl::string_view reason,
                std::string message) override {
-    Record(subject, "Warning", reason, std::move(message));
+    Record(subject, "Warning", reason, message);
   }
 
  private:
   void Record(const EventSubject& subject, const char* type, absl::string_view reason,
-              std::string message) {
+              absl::string_view message) {
     api::Event event = NewEvent(subject);
     event.set_type(type);
     event.set_reason(std::string(reason));
-    event.set_message(std::move(message));
+    event.set_message(base::Printable(message));
     for (api::Event& queued : queue_) {
-      if (!SaysTheSame(queued, event)) continue;
+      if (!IsDuplicate(queued, event)) continue;
       queued.set_count(queued.count() + 1);
       *queued.mutable_last_timestamp() = event.last_timestamp();
       return;
     }
-    if (!Admit(absl::StrCat(type, "/", subject.kind, "/", subject.name))) {
+    base::RateLimiter& limiter =
+        LimiterFor(absl::StrCat(type, "/", subject.kind, "/", subject.name));
+    if (!limiter.Allows(env_.loop.Mono())) {
       return env_.log.Verbose(2, "Dropping an Event over the rate limit", {{"reason", reason}});
     }
+    limiter.Spend(env_.loop.Mono());
     if (queue_.size() == kMaxQueued) queue_.pop_front();
     if (queue_.empty()) not_before_ = env_.loop.Mono() + kDelay;
     queue_.push_back(std::move(event));
@@ -94,19 +99,14 @@ class Recorder final : public EventRecorder {
     return event;
   }
 
-  // A token bucket for each key, kept as the time at which it will be full again.
-  bool Admit(const std::string& key) {
-    const base::MonoTime now = env_.loop.Mono();
-    if (full_at_.size() == kMaxSubjects && !full_at_.contains(key)) {
-      full_at_.erase(
-          std::min_element(full_at_.begin(), full_at_.end(),
-                           [](const auto& a, const auto& b) { return a.second < b.second; }));
+  // Each key has its own rate limit. To make room, the one that is least used is forgotten.
+  base::RateLimiter& LimiterFor(const std::string& key) {
+    if (limiters_.size() == kMaxSubjects && !limiters_.contains(key)) {
+      limiters_.erase(std::ranges::min_element(limiters_, {}, [](const auto& entry) {
+        return entry.second.NextAllowed().since_origin;
+      }));
     }
-    base::MonoTime& full_at = full_at_.try_emplace(key, now).first->second;
-    const base::MonoTime next = std::max(full_at, now) + kRefill;
-    if (next - now > kRefill * kBurst) return false;
-    full_at = next;
-    return true;
+    return limiters_.try_emplace(key, kBurst, kRefill).first->second;
   }
 
   void Reconcile() {
@@ -123,7 +123,7 @@ class Recorder final : public EventRecorder {
 
   void OnWritten(const absl::Status& status) {
     request_.Reset();
-    // AlreadyExists: an earlier try landed, and its reply was lost.
+    // AlreadyExists means that an earlier attempt succeeded, and its reply was lost.
     if (!status.ok() && !absl::IsAlreadyExists(status)) {
       const bool refused = absl::IsPermissionDenied(status) || absl::IsNotFound(status) ||
                            absl::IsInvalidArgument(status);
@@ -140,7 +140,7 @@ class Recorder final : public EventRecorder {
   const std::string component_;
   const std::string host_;
   int64_t last_suffix_ = 0;
-  std::map<std::string, base::MonoTime> full_at_;
+  std::map<std::string, base::RateLimiter> limiters_;
   std::list<api::Event> queue_;
   base::MonoTime not_before_;
   std::optional<api::Event> sending_;

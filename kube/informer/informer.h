@@ -53,7 +53,7 @@ class Informer {
       : log_(env.log), kind_(options.resource.kind), callbacks_(std::move(callbacks)) {
     options.json = std::is_same_v<T, JsonObject>;
     reflector_ = Reflect(
-        env, client, std::move(options),
+        env, client, options,
         {.listing = [this] { BeginList(); },
          .listed = [this] { EndList(); },
          .changed = [this](absl::string_view object) { Apply(object, Source::kWatchChange); },
@@ -96,7 +96,11 @@ class Informer {
   void Apply(absl::string_view encoded, Source source) {
     T object;
     const std::optional<std::string> key = DecodeObject(encoded, object);
-    if (!key) return log_.Error("Ignoring an object that cannot be decoded", {{"kind", kind_}});
+    if (!key) {
+      // It could be any of the objects that the list has not named yet, so none counts as deleted.
+      keys_.merge(unlisted_);
+      return log_.Error("Ignoring an object that cannot be decoded", {{"kind", kind_}});
+    }
     if (source == Source::kList && newer_than_list_.contains(*key)) return;
     if (source != Source::kList && listing_) newer_than_list_.insert(*key);
     unlisted_.erase(*key);

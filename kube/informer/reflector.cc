@@ -1,187 +1,326 @@
+// The reflector has three states, and `version_` tells the first from the others:
+//
+//   listing    It has no resource version, so it reads the whole collection.
+//   watching   It watches from its version. A watch that ends is resumed from the last event,
+//   unless
+//              the version has expired or etcd may have been restored in the meantime. Then it
+//              lists.
+//   polling    etcd was restored, but the API server was not restarted. Its watch cache is ahead of
+//              etcd and would replay lost history, so the reflector lists every kPollInterval until
+//              that ends.
+//
+// A watchdog runs from the end of one working watch until the next has proved to work. Progress in
+// a list restarts it.
+
 #include "kube/informer/reflector.h"
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/env/watchdog.h"
 #include "base/event/waker.h"
 #include "base/net/url.h"
 #include "base/util/try.h"
 #include "kube/client/retry.h"
+#include "kube/informer/list.h"
+#include "kube/informer/restore_detector.h"
 #include "kube/wire/watch_frames.h"
 #include "kube/wire/wire.h"
 
 namespace mooring::kube {
 namespace {
 
-constexpr int kPageSize = 250;
-constexpr absl::Duration kPageTimeout = absl::Seconds(30);
-// How long after the time that the server was given we end a watch ourselves.
+// The reflector ends a watch itself this long after the server should have.
 constexpr absl::Duration kWatchGrace = absl::Seconds(15);
-// A watch that ends sooner than this, with no event, has not worked.
+// A watch has proved to work when it brings an event or lasts this long.
 constexpr absl::Duration kShortWatch = absl::Seconds(5);
+constexpr absl::Duration kNotCurrentLimit = absl::Seconds(30);
+constexpr absl::Duration kPollInterval = absl::Seconds(10);
 
-class Reflector : public std::enable_shared_from_this<Reflector> {
+std::string Describe(const ReflectOptions& options) {
+  const std::string& selector = options.field_selector;
+  return absl::StrCat(options.resource.kind, "s", selector.empty() ? "" : " with ", selector);
+}
+
+Wait NotCurrent(const ReflectOptions& options) {
+  return {.reason = base::Reason("WatchNotCurrent"),
+          .message = absl::StrCat("the watch of ", Describe(options), " has not worked for ",
+                                  absl::FormatDuration(kNotCurrentLimit)),
+          .remedy = absl::StrCat("try `kubectl get --raw '", options.resource.path,
+                                 "?watch=true&fieldSelector=", options.field_selector,
+                                 "'` with the same kubeconfig, and check the API server's log and "
+                                 "any proxy on the way")};
+}
+
+class Reflector {
  public:
-  Reflector(base::Loop& loop, Client& client, ReflectOptions options, ReflectCallbacks callbacks)
-      : loop_(loop),
+  Reflector(base::Env& env, Client& client, const ReflectOptions& options,
+            ReflectCallbacks callbacks)
+      : env_(env),
         client_(client),
-        options_(std::move(options)),
+        collection_{.resource = options.resource,
+                    .field_selector = options.field_selector,
+                    .label_selector = options.label_selector,
+                    .json = options.json},
+        watch_while_listing_(options.watch_while_listing),
         callbacks_(std::move(callbacks)),
-        version_(options_.resource_version),
-        waker_(loop, [this] { Reconcile(); }),
-        retry_(loop, client, waker_) {
+        watchdog_(env, "watch " + Describe(options), NotCurrent(options),
+                  options.wait_dependencies),
+        detector_(env.loop, client, collection_, [this] { OnRestoreSuspected(); }),
+        waker_(env.loop, [this] { Reconcile(); }),
+        retry_(env.loop, client, waker_) {
+    SetVersion(options.resource_version);
+    watchdog_.Expect(NotCurrentLimit());
     waker_.Soon();
   }
-
-  // A callback may call this, so whatever calls one holds a reference and looks at stopped_.
-  void Stop() { stopped_ = true; }
 
  private:
+  struct Listing {
+    base::Handle request;
+    bool announced = false;  // The owner has been told that it has begun.
+    std::string version;
+    std::optional<uint64_t> cache_version;  // It is read first, and only after a restore.
+  };
+
+  struct Watching {
+    WatchFrames frames;
+    base::MonoTime planned_end;
+    bool begun = false;
+    bool proved = false;
+    base::Handle proof_timer;
+    base::Handle request;
+  };
+
+  absl::Duration NotCurrentLimit() const { return client_.AllowForLink(kNotCurrentLimit); }
+
+  void SetVersion(const std::string& version) {
+    version_ = version;
+    detector_.SetPosition(version);
+    if (!version.empty()) last_position_ = VersionNumber(version);
+  }
+
   void Reconcile() {
-    if (request_ || !retry_.Due()) return;
-    version_.empty() ? List("") : Watch();
+    if (watch_ || !retry_.Due()) return;
+    if (!version_.empty()) return Watch();
+    if (list_) return;
+    if (next_poll_ && env_.loop.Mono() < *next_poll_) return waker_.At(*next_poll_);
+    list_ = std::make_unique<Listing>();
+    if (!restore_suspected_) return RequestList();
+    list_->request = detector_.ReadCacheVersion([this](uint64_t version) {
+      list_->cache_version = version;
+      RequestList();
+    });
   }
 
-  Request MakeRequest(absl::string_view query, absl::Duration timeout) const {
-    std::string target = absl::StrCat(options_.resource.path, "?", query);
-    if (!options_.field_selector.empty()) {
-      absl::StrAppend(&target, "&fieldSelector=", base::PercentEncode(options_.field_selector));
-    }
-    if (!options_.label_selector.empty()) {
-      absl::StrAppend(&target, "&labelSelector=", base::PercentEncode(options_.label_selector));
-    }
-    return {.target = std::move(target),
-            .accept = std::string(options_.json ? kJson : kProtobuf),
-            .timeout = timeout};
+  void RequestList() {
+    list_->request = List(
+        env_.loop, client_, collection_,
+        {.object =
+             [this](absl::string_view object) {
+               AnnounceList();
+               Notify(callbacks_.list_item ? callbacks_.list_item : callbacks_.changed, object);
+             },
+         .done = [this](const absl::Status& status) { OnListEnd(status); },
+         .version = [this](const std::string& version) { OnListVersion(version); },
+         .progress = [this](size_t bytes) { OnListProgress(bytes); }});
   }
 
-  void List(const std::string& continue_token) {
-    const bool first = continue_token.empty();
-    const std::string query = absl::StrCat(
-        "limit=", kPageSize, first ? "" : "&continue=", base::PercentEncode(continue_token));
-    request_ = client_.Call(MakeRequest(query, kPageTimeout),
-                            [this, first](const absl::StatusOr<std::string>& body) {
-                              const auto self = shared_from_this();
-                              OnPage(body.ok() ? DecodeListPage(*body, options_.json)
-                                               : absl::StatusOr<ListPage>(body.status()),
-                                     first);
-                            });
+  void AnnounceList() {
+    if (list_->announced) return;
+    list_->announced = true;
+    Notify(callbacks_.listing);
   }
 
-  void OnPage(const absl::StatusOr<ListPage>& page, bool first) {
-    request_.Reset();
-    if (!page.ok()) return Fail(page.status());
-    if (page->resource_version.empty()) return Fail(absl::DataLossError("a list has no version"));
-    if (first) Tell(callbacks_.listing);
-    for (const std::string& object : page->objects)
-      Tell(callbacks_.list_item ? callbacks_.list_item : callbacks_.changed, object);
-    if (stopped_) return;
-    if (!page->continue_token.empty()) return List(page->continue_token);
-    version_ = page->resource_version;
+  bool WatchesDuringList() const { return watch_while_listing_ && !restore_suspected_; }
+
+  void OnListVersion(const std::string& version) {
+    list_->version = version;
+    if (VersionNumber(version) < last_position_) restore_suspected_ = true;
+    last_position_ = VersionNumber(version);
+    AnnounceList();
+    if (!WatchesDuringList()) return;
+    SetVersion(version);
     waker_.Soon();
-    Working();
-    Tell(callbacks_.listed);
+  }
+
+  // Only a list that gets further than any since the last working watch counts as progress.
+  void OnListProgress(size_t bytes) {
+    if (bytes <= furthest_list_) return;
+    furthest_list_ = bytes;
+    watchdog_.SatisfyAndExpect(NotCurrentLimit());
+  }
+
+  void OnListEnd(const absl::Status& status) {
+    const std::unique_ptr<Listing> list = std::move(list_);
+    if (!status.ok()) {
+      watch_.reset();
+      SetVersion("");
+      return Fail(status);
+    }
+    furthest_list_ = SIZE_MAX;
+    if (restore_suspected_) {
+      ChooseWatchOrPoll(*list);
+    } else if (!watch_while_listing_) {
+      SetVersion(list->version);
+    }
+    if (watch_ && watch_->proved) MarkCurrent();
+    waker_.Soon();
+    ReportWorking();
+    Notify(callbacks_.listed);
+  }
+
+  void ChooseWatchOrPoll(const Listing& list) {
+    // If the list itself revealed the restore, the cache has not been read yet.
+    if (!list.cache_version) return;
+    if (*list.cache_version <= VersionNumber(list.version)) {
+      restore_suspected_ = false;
+      next_poll_.reset();
+      return SetVersion(list.version);
+    }
+    if (!next_poll_) {
+      env_.log.Warning(
+          "The API server's cache is ahead of etcd, so listing instead of watching; restart the "
+          "API "
+          "servers after restoring etcd",
+          {{"kind", collection_.resource.kind}});
+    }
+    next_poll_ = env_.loop.Mono() + kPollInterval;
+    MarkCurrent();
+    watchdog_.Expect(NotCurrentLimit());
+  }
+
+  void OnRestoreSuspected() {
+    env_.log.Info("Resource versions went backwards, as after a restore of etcd; listing again",
+                  {{"kind", collection_.resource.kind}});
+    restore_suspected_ = true;
+    list_.reset();
+    watch_.reset();
+    SetVersion("");
+    watchdog_.Expect(NotCurrentLimit());
+    waker_.Soon();
   }
 
   void Watch() {
-    const int64_t seconds =
-        absl::ToInt64Seconds(base::RandomBetween(loop_, absl::Minutes(5), absl::Minutes(10)));
-    const std::string query = absl::StrCat(
-        "watch=true&allowWatchBookmarks=true&resourceVersion=", base::PercentEncode(version_),
-        "&timeoutSeconds=", seconds);
-    frames_ = WatchFrames(options_.json);
-    begun_.reset();
-    had_event_ = false;
-    request_ = client_.Stream(
-        MakeRequest(query, absl::Seconds(seconds) + kWatchGrace),
+    const absl::Duration length = absl::Trunc(
+        base::RandomBetween(env_.loop, absl::Minutes(5), absl::Minutes(10)), absl::Seconds(1));
+    Request request = CollectionRequest(
+        collection_, absl::StrCat("watch=true&allowWatchBookmarks=true&resourceVersion=",
+                                  base::PercentEncode(version_),
+                                  "&timeoutSeconds=", absl::ToInt64Seconds(length)));
+    request.timeout = length + client_.AllowForLink(kWatchGrace);
+    watch_ = std::make_unique<Watching>(Watching{.frames = WatchFrames(collection_.json),
+                                                 .planned_end = env_.loop.Mono() + length});
+    watch_->request = client_.Stream(
+        std::move(request),
         [this](absl::string_view bytes) {
-          const auto self = shared_from_this();
-          if (const absl::Status status = Consume(bytes); !status.ok()) OnWatchEnd(status);
+          if (const absl::Status status = OnWatchBytes(bytes); !status.ok()) OnWatchEnd(status);
         },
-        [this](const absl::Status& status) {
-          const auto self = shared_from_this();
-          OnWatchEnd(status);
-        });
+        [this](const absl::Status& status) { OnWatchEnd(status); });
   }
 
-  absl::Status Consume(absl::string_view bytes) {
-    if (!begun_) {
-      begun_ = loop_.Mono();
-      Working();
+  absl::Status OnWatchBytes(absl::string_view bytes) {
+    if (!watch_->begun) {
+      watch_->begun = true;
+      watch_->proof_timer = env_.loop.After(kShortWatch, [this] { OnWatchProved(); });
+      ReportWorking();
     }
-    frames_.Append(bytes);
-    while (!stopped_) {
-      MOORING_ASSIGN(const std::optional<std::string> frame, frames_.Next());
-      if (!frame) break;
-      MOORING_ASSIGN(const WatchEvent event, DecodeWatchEvent(*frame, options_.json));
-      had_event_ = true;
-      version_ = event.resource_version;
-      if (event.type == WatchEvent::Type::kChanged) Tell(callbacks_.changed, event.object);
-      if (event.type == WatchEvent::Type::kDeleted) Tell(callbacks_.deleted, event.object);
+    watch_->frames.Append(bytes);
+    while (true) {
+      MOORING_ASSIGN(const std::optional<std::string> frame, watch_->frames.Next());
+      if (!frame) return absl::OkStatus();
+      MOORING_ASSIGN(const WatchEvent event, DecodeWatchEvent(*frame, collection_.json));
+      if (event.resource_version.empty())
+        return absl::DataLossError("a watch event has no resource version");
+      SetVersion(event.resource_version);
+      OnWatchProved();
+      if (event.type == WatchEvent::Type::kChanged) Notify(callbacks_.changed, event.object);
+      if (event.type == WatchEvent::Type::kDeleted) Notify(callbacks_.deleted, event.object);
     }
-    return absl::OkStatus();
+  }
+
+  void OnWatchProved() {
+    watch_->proved = true;
+    failed_watches_ = 0;
+    if (!list_) MarkCurrent();
+  }
+
+  void MarkCurrent() {
+    furthest_list_ = 0;
+    retry_.Succeeded();
+    watchdog_.Satisfy();
+  }
+
+  // A server that has restarted may be running on a restored etcd. If that has already passed the
+  // watch's version again, nothing but a list can show what was lost.
+  bool CanResume(const Watching& watch, const absl::Status& status) const {
+    if (absl::IsOutOfRange(status) || absl::IsDataLoss(status)) return false;
+    if (!watch.begun) return !absl::IsUnavailable(status) && !absl::IsDeadlineExceeded(status);
+    const bool ended_as_planned =
+        status.ok() &&
+        absl::AbsDuration(env_.loop.Mono() - watch.planned_end) < client_.AllowForLink(kShortWatch);
+    return ended_as_planned || detector_.heartbeats_cover_position();
   }
 
   void OnWatchEnd(const absl::Status& status) {
-    request_.Reset();
-    if (had_event_ || (begun_ && loop_.Mono() - *begun_ >= kShortWatch)) {
-      fruitless_watches_ = 0;
-      retry_.Succeeded();
-    } else {
-      ++fruitless_watches_;
-    }
-    // A server that was away may be back from a backup. A watch from a version that it has not
-    // reached yet would then be silent, so only a list is safe.
-    const bool server_was_away =
-        !begun_ && (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status));
-    if (server_was_away || absl::IsOutOfRange(status) || absl::IsDataLoss(status)) version_.clear();
-    if (!status.ok() && !absl::IsOutOfRange(status)) return Fail(status);
-    fruitless_watches_ > 1 ? retry_.Failed() : waker_.Soon();
+    const std::unique_ptr<Watching> watch = std::move(watch_);
+    watchdog_.Expect(NotCurrentLimit());
+    if (!CanResume(*watch, status)) SetVersion("");
+    if (!watch->proved) ++failed_watches_;
+    // It is normal for one watch to end or expire, but not for the next to do so at once.
+    const bool routine = (status.ok() || absl::IsOutOfRange(status)) && failed_watches_ <= 1;
+    if (routine) return waker_.Soon();
+    Fail(status.ok() ? absl::UnavailableError("the server ends each watch at once") : status);
   }
 
   void Fail(const absl::Status& status) {
     retry_.Failed();
+    // Without a credential nothing was sent, and whoever obtains the credential has the wait.
+    if (absl::IsFailedPrecondition(status)) watchdog_.SatisfyAndExpect(NotCurrentLimit());
+    watchdog_.NoteError(status);
     failing_ = true;
-    Tell(callbacks_.health, status);
+    Notify(callbacks_.health, status);
   }
 
-  void Working() {
-    if (std::exchange(failing_, false)) Tell(callbacks_.health, absl::OkStatus());
+  void ReportWorking() {
+    if (!failing_) return;
+    failing_ = false;
+    Notify(callbacks_.health, absl::OkStatus());
   }
 
   template <typename Callback, typename... Args>
-  void Tell(const Callback& callback, const Args&... args) {
-    if (callback && !stopped_) callback(args...);
+  static void Notify(const Callback& callback, const Args&... args) {
+    if (callback) callback(args...);
   }
 
-  base::Loop& loop_;
+  base::Env& env_;
   Client& client_;
-  const ReflectOptions options_;
+  const ListOptions collection_;
+  const bool watch_while_listing_;
   const ReflectCallbacks callbacks_;
-  std::string version_;  // Empty while a list is needed.
-  bool stopped_ = false;
+  std::string version_;         // Where to watch from. It is empty while a list is needed.
+  uint64_t last_position_ = 0;  // The latest version that a list or a watch gave.
+  bool restore_suspected_ = false;
+  std::optional<base::MonoTime> next_poll_;  // Set while polling.
   bool failing_ = false;
-  int fruitless_watches_ = 0;  // In a row.
+  int failed_watches_ = 0;    // Watches in a row that never proved to work.
+  size_t furthest_list_ = 0;  // In bytes. It is SIZE_MAX once a list is complete.
 
-  // Of the current watch.
-  WatchFrames frames_{false};
-  std::optional<base::MonoTime> begun_;
-  bool had_event_ = false;
-
+  base::Watchdog watchdog_;
+  RestoreDetector detector_;
   base::Waker waker_;
   Retry retry_;
-  base::Handle request_;
+  std::unique_ptr<Listing> list_;
+  std::unique_ptr<Watching> watch_;
 };
 
 }  // namespace
 
-base::Handle Reflect(base::Env& env, Client& client, ReflectOptions options,
+base::Handle Reflect(base::Env& env, Client& client, const ReflectOptions& options,
                      ReflectCallbacks callbacks) {
-  return base::Handle(
-      [reflector = std::make_shared<Reflector>(env.loop, client, std::move(options),
-                                               std::move(callbacks))] { reflector->Stop(); });
+  return base::Handle::Own(std::make_unique<Reflector>(env, client, options, std::move(callbacks)));
 }
 
 }  // namespace mooring::kube

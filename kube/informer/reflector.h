@@ -24,8 +24,8 @@ struct ReflectOptions {
   bool json = false;
   // A caller that already has the state at some version sets this, to skip the first list.
   std::string resource_version;
-  // Opens the watch as soon as a list begins, so that changes need not wait for a long list. It has
-  // no effect on JSON, and takes a second stream.
+  // Opens the watch as soon as a list begins, so that changes need not wait for a long list. It
+  // takes a second stream.
   bool watch_while_listing = false;
   // Replaces the dependencies that the catalogue gives the WatchNotCurrent wait.
   std::optional<base::Dependencies> wait_dependencies;
@@ -50,7 +50,7 @@ struct ReflectCallbacks {
 // Lists and then watches, for as long as the handle lives. It keeps no objects. It lists again
 // when etcd may have been restored, and shows the wait WatchNotCurrent when it has had no working
 // watch for 30 s.
-base::Handle Reflect(base::Env& env, Client& client, ReflectOptions options,
+base::Handle Reflect(base::Env& env, Client& client, const ReflectOptions& options,
                      ReflectCallbacks callbacks);
 
 }  // namespace mooring::kube

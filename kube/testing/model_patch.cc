@@ -72,7 +72,7 @@ void MergeConditions(const Json& changes, api::NodeStatus& status) {
   }
 }
 
-// By type, unless the list says to replace or there was none.
+// Merges by type, unless the patch says to replace the list or the Node had no addresses.
 void MergeAddresses(const Json& changes, api::NodeStatus& status) {
   const boost::json::array items = Items(changes);
   const auto is_directive = [](const Json& item) { return TextAt(item, "/$patch") == "replace"; };
@@ -105,6 +105,7 @@ void MergeInfo(const Json& changes, api::NodeInfo& info) {
       {"osImage", info.mutable_os_image()},
       {"containerRuntimeVersion", info.mutable_container_runtime_version()},
       {"kubeletVersion", info.mutable_kubelet_version()},
+      {"kubeProxyVersion", info.mutable_kube_proxy_version()},
       {"operatingSystem", info.mutable_operating_system()},
       {"architecture", info.mutable_architecture()}};
   for (const auto& [key, value] : changes.as_object()) {
@@ -130,6 +131,13 @@ void MergeStatusField(const std::string& key, const Json& value, api::NodeStatus
   } else if (key == "volumesInUse") {
     status.clear_volumes_in_use();
     for (const Json& item : Items(value)) status.add_volumes_in_use(Text(item));
+  } else if (key == "declaredFeatures") {
+    status.clear_declared_features();
+    for (const Json& item : Items(value)) status.add_declared_features(Text(item));
+  } else if (key == "features") {
+    status.clear_features();
+    if (const Json policy = At(value, "/supplementalGroupsPolicy"); !policy.is_null())
+      status.mutable_features()->set_supplemental_groups_policy(policy.as_bool());
   } else if (key == "images") {
     status.clear_images();
     for (const Json& item : Items(value)) {

@@ -136,7 +136,9 @@ ModelServer::Reply ModelServer::Read(const Target& target) const {
   }
   api::AnyList list;
   list.mutable_metadata()->set_resource_version(absl::StrCat(version_));
-  if (found != objects_.end()) list.add_items(found->second);
+  // The only label selector that a node sends is one that matches nothing.
+  if (found != objects_.end() && !target.query.contains("labelSelector"))
+    list.add_items(found->second);
   return {200, kube::Encode(resource, list)};
 }
 
@@ -146,7 +148,7 @@ ModelServer::Reply ModelServer::Create(const std::string& user, const Target& ta
   if (target.Is(kube::kNodes) && HasReservedLabel(object.metadata()))
     return Error(403, "Forbidden");
   if (objects_.contains({target.resource->kind, target.name})) return Error(409, "AlreadyExists");
-  object.mutable_metadata()->set_uid(absl::StrCat("uid-", version_));
+  object.mutable_metadata()->set_uid(absl::StrCat("uid-", ++objects_created_));
   *object.mutable_metadata()->mutable_creation_timestamp() = kube::ToTime(loop_.TrueNow());
   std::string encoded = object.SerializeAsString();
   if (target.Is(kube::kCsrs)) {
@@ -213,6 +215,13 @@ void ModelServer::Compact() {
   history_.clear();
 }
 
+void ModelServer::Restore(Snapshot snapshot) {
+  restored_from_.push_back(version_);
+  version_ = snapshot.version;
+  objects_ = std::move(snapshot.objects);
+  Compact();
+}
+
 std::vector<std::string> ModelServer::Names(const kube::Resource& resource) const {
   std::vector<std::string> names;
   for (auto it = objects_.lower_bound({resource.kind, ""});
@@ -228,8 +237,13 @@ std::optional<absl::Duration> ModelServer::WatchTime(const kube::WireRequest& re
 
 base::Handle ModelServer::Follow(const kube::WireRequest& request,
                                  std::function<void(std::string frame)> send) {
-  return Subscribe([target = Target(request), send = std::move(send)](const Change& change) {
-    if (target.Selects(change)) send(Frame(change));
+  const Target target(request);
+  const uint64_t from = std::stoull(target.query.at("resourceVersion"));
+  return Subscribe([this, target, from, restores = restored_from_.size(),
+                    send = std::move(send)](const Change& change) {
+    const bool deaf =
+        restores < restored_from_.size() && change.version <= restored_from_[restores];
+    if (change.version > from && !deaf && target.Selects(change)) send(Frame(change));
   });
 }
 

@@ -21,7 +21,7 @@ namespace mooring::sim {
 inline constexpr char kBootstrapUser[] = "system:bootstrap:simsim";
 
 // What a node can see of an API server: Nodes, Leases, CSINodes, CSRs and Events, with versions,
-// watches and the Node authorizer. e2e/contract_test.cc holds it to the real one.
+// watches and the Node authorizer. e2e/contract_test.cc checks it against the real one.
 class ModelServer {
  public:
   struct Reply {
@@ -37,20 +37,30 @@ class ModelServer {
     uint64_t version = 0;
   };
 
+  // The content of etcd at one moment.
+  struct Snapshot {
+    uint64_t version = 0;
+    std::map<std::pair<absl::string_view, std::string>, std::string> objects;
+  };
+
   explicit ModelServer(SimLoop& loop) : loop_(loop) {}
 
   static Reply Error(int status, const std::string& reason, const std::string& message = "");
 
-  // A watch that is allowed gives its backlog as the body, and goes on through Follow.
+  // For a watch, the body holds the events so far. Follow delivers the later ones.
   Reply Serve(const std::string& user, const kube::WireRequest& request);
-  // How long the watch is to last, or nothing if the request is no watch.
+  // Returns how long the watch is to last, or nothing if the request is not a watch.
   static std::optional<absl::Duration> WatchTime(const kube::WireRequest& request);
   base::Handle Follow(const kube::WireRequest& request,
                       std::function<void(std::string frame)> send);
   // Forgets the history, so that a watch from the past gets 410.
   void Compact();
+  Snapshot TakeSnapshot() const { return {version_, objects_}; }
+  // Puts objects and resource versions back, and tells no subscriber. An open watch, like a new one
+  // from a version of the lost history, stays silent until the versions have passed its own.
+  void Restore(Snapshot snapshot);
 
-  // As an administrator.
+  // These read and write as an administrator.
   template <typename T>
   std::optional<T> Find(const kube::Resource& resource, const std::string& name) const {
     const auto found = objects_.find({resource.kind, name});
@@ -91,8 +101,10 @@ class ModelServer {
 
   SimLoop& loop_;
   uint64_t version_ = 10;
+  uint64_t objects_created_ = 0;
   uint64_t compacted_ = version_;
   std::map<std::pair<absl::string_view, std::string>, std::string> objects_;
+  std::vector<uint64_t> restored_from_;  // The version before each restore.
   std::deque<Change> history_;
   base::Signal<const Change&> changed_;
 };

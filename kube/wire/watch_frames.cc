@@ -1,7 +1,6 @@
 #include "kube/wire/watch_frames.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace mooring::kube {
 
@@ -21,7 +20,8 @@ absl::StatusOr<std::optional<std::string>> WatchFrames::Next() {
   const size_t framed_size = size + (json_ ? 1 : kLengthSize);
   if (rest.size() < framed_size) {
     // Swapping gives back the memory of a large frame, which a quiet watch would keep for minutes.
-    if (std::exchange(taken_, 0) > 0) std::string(rest).swap(buffer_);
+    if (taken_ > 0) std::string(rest).swap(buffer_);
+    taken_ = 0;
     return std::nullopt;
   }
   taken_ += framed_size;

@@ -18,7 +18,8 @@ class WatchFrames {
   explicit WatchFrames(bool json) : json_(json) {}
 
   void Append(absl::string_view bytes) { buffer_.append(bytes.data(), bytes.size()); }
-  // The next whole frame, if there is one. Fails, from then on, at a frame over kMaxFrameSize.
+  // Returns the next whole frame, if there is one. After a frame over kMaxFrameSize it always
+  // fails.
   absl::StatusOr<std::optional<std::string>> Next();
 
  private:

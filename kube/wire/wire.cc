@@ -2,25 +2,27 @@
 
 #include <algorithm>
 #include <utility>
-#include "boost/json/parse.hpp"
-#include "boost/json/serialize.hpp"
-#include "boost/json/value.hpp"
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/util/json.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
+#include "boost/json/serialize.hpp"
+#include "kube/wire/list_decoder.h"
 #include "proto/meta.pb.h"
 
 namespace mooring::kube {
 namespace {
 
-using Json = boost::json::value;
+using base::Find;
+using base::Json;
+using base::ParseJson;
+using base::TextAt;
 
-constexpr absl::string_view kMagic("k8s\0", 4);
 constexpr absl::string_view kStatusPayload = "mooring/http-status";
 constexpr size_t kMaxQuotedText = 200;
 
@@ -28,25 +30,7 @@ absl::Status Damaged(absl::string_view what) {
   return absl::DataLossError(absl::StrCat("the server sent ", what, " that cannot be decoded"));
 }
 
-// Null if the text is not JSON.
-Json ParseJson(absl::string_view text) {
-  boost::json::error_code error;
-  boost::json::parse_options options;
-  options.max_depth = 128;
-  return boost::json::parse({text.data(), text.size()}, error, {}, options);
-}
-
-const Json* Find(const Json& value, const char* pointer) {
-  boost::json::error_code error;
-  return value.find_pointer(pointer, error);
-}
-
-std::string TextAt(const Json& value, const char* pointer) {
-  const Json* found = Find(value, pointer);
-  return found != nullptr && found->is_string() ? std::string(found->get_string()) : "";
-}
-
-// Empty if the body is no Status.
+// Returns an empty Status if the body is not one.
 api::Status ParseStatus(absl::string_view body) {
   api::Status status;
   if (const auto message = Unwrap(body); message.ok()) {
@@ -107,17 +91,6 @@ absl::StatusOr<WatchEvent> DecodeJsonEvent(absl::string_view frame) {
   return event;
 }
 
-absl::StatusOr<ListPage> DecodeJsonPage(absl::string_view body) {
-  const Json value = ParseJson(body);
-  const Json* items = Find(value, "/items");
-  if (items == nullptr || !(items->is_array() || items->is_null())) return Damaged("a list");
-  ListPage page{.resource_version = TextAt(value, "/metadata/resourceVersion"),
-                .continue_token = TextAt(value, "/metadata/continue")};
-  if (items->is_null()) return page;
-  for (const Json& item : items->get_array()) page.objects.push_back(boost::json::serialize(item));
-  return page;
-}
-
 }  // namespace
 
 std::string Wrap(absl::string_view api_version, absl::string_view kind, std::string message) {
@@ -125,12 +98,12 @@ std::string Wrap(absl::string_view api_version, absl::string_view kind, std::str
   envelope.mutable_type()->set_api_version(std::string(api_version));
   envelope.mutable_type()->set_kind(std::string(kind));
   envelope.set_raw(std::move(message));
-  return absl::StrCat(kMagic, envelope.SerializeAsString());
+  return absl::StrCat(kProtobufMagic, envelope.SerializeAsString());
 }
 
 absl::StatusOr<std::string> Unwrap(absl::string_view body) {
   api::Envelope envelope;
-  if (!absl::ConsumePrefix(&body, kMagic) ||
+  if (!absl::ConsumePrefix(&body, kProtobufMagic) ||
       !envelope.ParseFromArray(body.data(), static_cast<int>(body.size()))) {
     return absl::DataLossError("the reply is not a Kubernetes object in protobuf");
   }
@@ -142,10 +115,10 @@ absl::Status ErrorFromReply(int http_status, absl::string_view body) {
   if (http_status == 0) http_status = status.code();
   std::string message = status.message();
   if (message.empty()) {
-    const absl::string_view text = absl::StripAsciiWhitespace(body).substr(0, kMaxQuotedText);
-    message = absl::StrCat("HTTP ", http_status, text.empty() ? "" : ": ", absl::CHexEscape(text));
+    const std::string text = base::Truncated(absl::StripAsciiWhitespace(body), kMaxQuotedText);
+    message = absl::StrCat("HTTP ", http_status, text.empty() ? "" : ": ", text);
   }
-  absl::Status error(CodeFor(http_status, status), message);
+  absl::Status error(CodeFor(http_status, status), base::Printable(message));
   error.SetPayload(kStatusPayload, absl::Cord(absl::StrCat(http_status)));
   return error;
 }
@@ -157,13 +130,12 @@ int ReplyStatus(const absl::Status& error) {
 }
 
 absl::StatusOr<ListPage> DecodeListPage(absl::string_view body, bool json) {
-  if (json) return DecodeJsonPage(body);
-  MOORING_ASSIGN(const std::string message, Unwrap(body));
-  api::AnyList list;
-  if (!list.ParseFromString(message)) return Damaged("a list");
-  ListPage page{.resource_version = list.metadata().resource_version(),
-                .continue_token = list.metadata().continue_token()};
-  for (std::string& item : *list.mutable_items()) page.objects.push_back(std::move(item));
+  ListPage page;
+  ListDecoder decoder(json, [&](absl::string_view object) { page.objects.emplace_back(object); });
+  MOORING_TRY(decoder.Append(body));
+  if (!decoder.complete()) return Damaged("a list");
+  page.resource_version = decoder.resource_version();
+  page.continue_token = decoder.continue_token();
   return page;
 }
 

@@ -6,18 +6,21 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
-// What the API server's bodies mean, whatever kind of object they carry. All of it takes any bytes,
-// and fails with DataLoss on those that make no sense.
+// Encodes and decodes the API server's bodies, whatever kind of object they carry. Every decoder
+// accepts any bytes, and fails with DataLoss on malformed ones.
 namespace mooring::kube {
+
+// Every protobuf body begins with these bytes.
+inline constexpr absl::string_view kProtobufMagic("k8s\0", 4);
 
 // Puts an encoded message into the protobuf envelope, and takes it out.
 std::string Wrap(absl::string_view api_version, absl::string_view kind, std::string message);
 absl::StatusOr<std::string> Unwrap(absl::string_view body);
 
-// The error for a reply that is not 2xx, with the codes that Client describes. The body may be a
+// Makes the error for a reply that is not 2xx, with the codes that Client describes. The body is a
 // Status in either encoding, or any text. An `http_status` of 0 is taken from the Status.
 absl::Status ErrorFromReply(int http_status, absl::string_view body);
-// The HTTP status of such an error, or 0 for any other.
+// Returns the HTTP status of such an error, or 0 for any other.
 int ReplyStatus(const absl::Status& error);
 
 struct ListPage {
@@ -26,6 +29,7 @@ struct ListPage {
   std::string continue_token;  // Empty on the last page.
 };
 
+// Decodes a page that is known to be small. kube::List reads lists of any size.
 absl::StatusOr<ListPage> DecodeListPage(absl::string_view body, bool json);
 
 struct WatchEvent {

@@ -8,7 +8,7 @@
 #include "absl/strings/strip.h"
 #include "base/http/http_server.h"
 #include "base/net/ip.h"
-#include "base/thread/callback_thread.h"
+#include "base/thread/hook_runner.h"
 #include "base/util/try.h"
 #include "certmgr/approver/controller.h"
 #include "kubelet/cli/approver_setup.h"
@@ -40,20 +40,20 @@ absl::StatusOr<std::unique_ptr<base::HttpServer>> Listen(absl::string_view addre
 }
 
 // Every answer passes through the loop, so /healthz fails if that is stuck, but not for an outage
-// of the API server, which a restart would not mend.
+// of the API server, which a restart would not fix.
 void Answer(base::RealLoop& loop, const approver::Controller& controller, HttpExchange& exchange) {
   const std::string& path = exchange.request().path;
-  bool ready = false;
+  absl::Status readiness;
   std::string metrics;
   loop.Run([&] {
-    ready = controller.ready();
+    readiness = controller.Readiness();
     if (path == "/metrics") metrics = controller.Metrics();
   });
   if (path == "/metrics") return exchange.Respond(200, "text/plain; version=0.0.4", metrics);
-  if (path == "/healthz" || (path == "/readyz" && ready)) {
+  if (path == "/healthz" || (path == "/readyz" && readiness.ok())) {
     return exchange.Respond(200, "text/plain", "ok");
   }
-  if (path == "/readyz") return exchange.Respond(503, "text/plain", "the cluster is not read yet");
+  if (path == "/readyz") return exchange.Respond(503, "text/plain", readiness.message());
   exchange.Respond(404, "text/plain", "try /healthz, /readyz or /metrics");
 }
 
@@ -67,7 +67,8 @@ int Approve(const std::vector<std::string>& args) {
   flags.AddTo(flag_set);
   if (const std::optional<int> code = ParseFlags(flag_set, args)) return *code;
   StopSignal stop;
-  const base::Logger log(base::NonBlockingSink(base::WriteToStderr), flags.verbosity);
+  const base::HookRunner log_runner(base::WriteToStderr, flags.verbosity);
+  const base::Logger& log = log_runner.log();
   const absl::StatusOr<ApproverSetup> setup = LoadApproverSetup(flags, log);
   if (!setup.ok()) return Fail(setup.status());
   std::unique_ptr<base::HttpServer> server;

@@ -17,7 +17,7 @@ void ApproverFlags::AddTo(base::FlagSet& flags) {
   flags.Add("provider-ip-prefixes", &policy.provider_ip_prefixes,
             "Grant only IP addresses in these CIDR `RANGES`.");
   flags.Add("provider-regex", &policy.provider_regex,
-            "With --provider-ip-prefixes, grant only DNS names that match `REGEX` whole. Without "
+            "With --provider-ip-prefixes, grant only DNS names that match `REGEX` in full. Without "
             "it, only the node's own name.");
   flags.Add("trust-node-status", &policy.trust_node_status,
             "Grant whatever a Node lists as its own addresses.");

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
 #include "certmgr/approval/address.h"
 #include "certmgr/approver/objects.h"
@@ -25,12 +26,12 @@ struct Explanation {
 };
 
 // Reads the CSR and then the cluster, as the approver would. `done` may be called more than once.
-class Inquiry {
+class CsrExplainer {
  public:
-  Inquiry(kube::Session& running, const ApproverSetup& setup, const std::string& name,
-          std::function<void(absl::StatusOr<Explanation>)> done)
-      : running_(running), setup_(setup), done_(std::move(done)) {
-    read_ = kube::Send<api::Csr>(running.client(), kube::Get(kube::kCsrs, name),
+  CsrExplainer(kube::Session& session, const ApproverSetup& setup, const std::string& name,
+               std::function<void(absl::StatusOr<Explanation>)> done)
+      : session_(session), setup_(setup), done_(std::move(done)) {
+    read_ = kube::Send<api::Csr>(session.client(), kube::Get(kube::kCsrs, name),
                                  [this](absl::StatusOr<api::Csr> csr) { OnCsr(std::move(csr)); });
   }
 
@@ -39,7 +40,7 @@ class Inquiry {
     if (!csr.ok()) return done_(csr.status());
     csr_ = *std::move(csr);
     view_ = std::make_unique<approver::ClusterView>(
-        running_.env(), running_.client(), setup_.view,
+        session_.env(), session_.client(), setup_.view,
         approver::ClusterView::Callbacks{.node_changed = [](const std::string&) {},
                                          .changed = [this] { OnCluster(); },
                                          .failed = done_});
@@ -50,7 +51,7 @@ class Inquiry {
     done_(Explanation{csr_, setup_.policy.Judge(approver::ToRequest(csr_), view_->cluster())});
   }
 
-  kube::Session& running_;
+  kube::Session& session_;
   const ApproverSetup& setup_;
   const std::function<void(absl::StatusOr<Explanation>)> done_;
   api::Csr csr_;
@@ -58,19 +59,19 @@ class Inquiry {
   base::Handle read_;
 };
 
-absl::StatusOr<Explanation> Inquire(const ApproverSetup& setup, const std::string& name,
-                                    StopSignal& stop) {
-  kube::Session& running = *setup.session;
+absl::StatusOr<Explanation> ExplainCsr(const ApproverSetup& setup, const std::string& name,
+                                       StopSignal& stop) {
+  kube::Session& session = *setup.session;
   absl::StatusOr<Explanation> result = absl::CancelledError("stopped before the cluster was read");
-  std::optional<Inquiry> inquiry;
-  running.loop().Run([&] {
-    inquiry.emplace(running, setup, name, [&](absl::StatusOr<Explanation> answer) {
+  std::optional<CsrExplainer> explainer;
+  session.loop().Run([&] {
+    explainer.emplace(session, setup, name, [&](absl::StatusOr<Explanation> answer) {
       result = std::move(answer);
       stop.Raise();
     });
   });
   stop.Wait(kTimeout);
-  running.loop().Run([&] { inquiry.reset(); });
+  session.loop().Run([&] { explainer.reset(); });
   return result;
 }
 
@@ -96,12 +97,13 @@ std::string Format(const Explanation& explanation) {
                                   settled == nullptr ? "Pending" : settled->type(), ".\n\n");
   for (const approver::RuleResult& result : verdict.results) {
     absl::StrAppendFormat(&text, "  %s  %-*s%s\n", OutcomeName(result.outcome),
-                          result.message.empty() ? 0 : 18, result.rule, result.message);
+                          result.message.empty() ? 0 : 18, result.rule,
+                          base::Printable(result.message));
   }
   absl::StrAppend(&text, verdict.results.empty() ? "" : "\n",
                   "Verdict with these flags: ", approver::DecisionName(verdict.decision));
   const std::string& why = verdict.rule.empty() ? verdict.message : verdict.rule;
-  return absl::StrCat(text, why.empty() ? "" : absl::StrCat(" (", why, ")"), "\n");
+  return absl::StrCat(text, why.empty() ? "" : absl::StrCat(" (", base::Printable(why), ")"), "\n");
 }
 
 }  // namespace
@@ -120,7 +122,7 @@ int Explain(const std::vector<std::string>& args) {
       flags.verbosity > 0 ? base::Logger(base::WriteToStderr, flags.verbosity) : base::Logger();
   const absl::StatusOr<ApproverSetup> setup = LoadApproverSetup(flags, log);
   if (!setup.ok()) return Fail(setup.status());
-  const absl::StatusOr<Explanation> explanation = Inquire(*setup, name, stop);
+  const absl::StatusOr<Explanation> explanation = ExplainCsr(*setup, name, stop);
   if (!explanation.ok()) return Fail(explanation.status());
   Print(Format(*explanation));
   return explanation->verdict.decision == approver::Decision::kApprove ? 0 : kExitFailure;

@@ -57,9 +57,10 @@ TestCertificate MakeCertificate(const TestCertificateSpec& spec, const TestCerti
         X509V3_EXT_nconf(nullptr, &context, name.c_str(), value.c_str()));
     Check(extension && X509_add_ext(x509, extension.get(), -1) == 1, name);
   }
-  Check(X509_sign(x509, PrivateKey(issuer != nullptr ? *issuer->key : *key).get(),
-                  spec.sha1 ? EVP_sha1() : EVP_sha256()) > 0,
-        "signature");
+  const base::Signer& signing_key = issuer != nullptr ? *issuer->key : *key;
+  const EVP_MD* digest = spec.sha1 ? EVP_sha1() : EVP_sha256();
+  if (signing_key.type() == base::KeyType::kEd25519) digest = nullptr;
+  Check(X509_sign(x509, PrivateKey(signing_key).get(), digest) > 0, "signature");
   const std::string der = base::ToDer(i2d_X509, x509);
   return {.der = der, .pem = base::EncodePem("CERTIFICATE", der), .key = key};
 }
