@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/match.h"
@@ -10,6 +12,10 @@
 #include "absl/strings/substitute.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
+#include "base/http/socket_stream.h"
+#include "base/http/tcp.h"
+#include "base/pki/testing/test_certificates.h"
+#include "base/tls/client_tls.h"
 #include "e2e/harness/harness.h"
 #include "e2e/harness/node.h"
 #include "e2e/harness/raw_client.h"
@@ -146,6 +152,83 @@ STORY(Port, IdleClientsAndLargeHeadersKeepNobodyOut) {
                 .Send({.path = "/healthz", .headers = {{"x-large", std::string(70'000, 'x')}}})
                 .status,
             431);
+}
+
+STORY(Port, ReviewsSucceedOverALinkWithARoundTripOfThreeSeconds) {
+  Relay relay;
+  Node node("remote", relay.url());
+  node.Join();
+  relay.Slow(absl::Seconds(3), 2000);
+  // The token is valid and allowed nothing, so its 403 takes all three reviews in a row.
+  Create("/api/v1/namespaces/kube-system/serviceaccounts", R"({"metadata":{"name":"powerless"}})");
+  EXPECT_EQ(As(node, "", ServiceAccountToken("powerless"), "/pods").status, 403);
+  EXPECT_EQ(node.Secure("/metrics").status, 200);
+  EXPECT_FALSE(node.Logged("ReviewsFailing"));
+}
+
+// Writes a client certificate for a cluster administrator, with its key.
+std::string AdminFile(const Node& node, const sim::TestCertificate& issuer, const std::string& ip) {
+  const sim::TestCertificate leaf =
+      sim::MakeCertificate({.common_name = "admin",
+                            .extensions = {{"subjectAltName", "IP:" + ip}},
+                            .organization = "system:masters"},
+                           &issuer);
+  return WriteFile(node.directory() + "/admin.pem", leaf.pem + leaf.key->StoredForm());
+}
+
+STORY(Port, ClientCertificatesAreVerifiedAsGoDoesAndADamagedCaFileIsAWait) {
+  const sim::TestCertificate expired =
+      sim::MakeCa({.common_name = "renewed", .not_after = absl::Now() - absl::Hours(24)});
+  const sim::TestCertificate renewed = sim::MakeCa({.common_name = "renewed", .key = expired.key});
+  const sim::TestCertificate constrained = sim::MakeCa(
+      {.common_name = "constrained",
+       .extensions = {{"nameConstraints", "critical,permitted;IP:10.0.0.0/255.0.0.0"}}});
+  Node node("discerning");
+  const std::string cluster_ca = ReadFile(TheCluster().ca_file());
+  const std::string file = node.flags["client-ca-file"] = WriteFile(
+      node.directory() + "/clients.crt", expired.pem + renewed.pem + constrained.pem + cluster_ca);
+  node.Join();
+  const auto status = [&](const sim::TestCertificate& issuer, const std::string& ip) {
+    return As(node, AdminFile(node, issuer, ip), "", "/healthz").status;
+  };
+  EXPECT_EQ(status(renewed, "10.1.1.1"), 200);
+  EXPECT_EQ(status(constrained, "10.1.1.1"), 200);
+  EXPECT_EQ(status(constrained, "192.168.1.1"), 401);
+
+  WriteFile(file, "not PEM");
+  node.AwaitWait("ClientCaUnusable");
+  EXPECT_EQ(status(renewed, "10.1.1.1"), 200);
+  WriteFile(file, expired.pem + cluster_ca);
+  node.AwaitNoWaits();
+  EXPECT_EQ(status(renewed, "10.1.1.1"), 401);
+}
+
+// Whether the secure port completes a handshake with a client that offers only this.
+bool Handshakes(const Node& node, uint16_t version, const char* suites, const char* curves) {
+  const base::Deadline deadline = base::DeadlineIn(absl::Seconds(30));
+  auto ssl = Must(base::NewTlsClient({.server_name = node.address(), .verify = false}));
+  EXPECT_TRUE(SSL_set_max_proto_version(ssl.get(), version) &&
+              SSL_set_strict_cipher_list(ssl.get(), suites) &&
+              SSL_set1_curves_list(ssl.get(), curves));
+  base::SocketStream stream(Must(base::ConnectTcp(node.address(), node.port(), deadline)));
+  return stream.Handshake(std::move(ssl), deadline).ok();
+}
+
+STORY(Port, TheTlsSettingsLimitWhatClientsCanNegotiate) {
+  Node node("hardened");
+  node.config["tlsCipherSuites"] = "[TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384]";
+  node.config["tlsCurvePreferences"] = "[4588, 23]";
+  node.Join();
+  EXPECT_TRUE(Handshakes(node, TLS1_2_VERSION, "AES256", "P-256"));
+  EXPECT_FALSE(Handshakes(node, TLS1_2_VERSION, "AES128", "P-256"));
+  EXPECT_TRUE(Handshakes(node, TLS1_3_VERSION, "ALL", "X25519:P-256"));
+  EXPECT_FALSE(Handshakes(node, TLS1_3_VERSION, "ALL", "X25519"));
+
+  node.Stop();
+  node.config["tlsMinVersion"] = "VersionTLS13";
+  node.Rejoin();
+  node.AwaitServing();
+  EXPECT_FALSE(Handshakes(node, TLS1_2_VERSION, "AES256", "P-256"));
 }
 
 STORY(PodsClient, FollowsRotationAndFallsBackOnlyOnRequestSayingSo) {

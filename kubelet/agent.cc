@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
-#include <utility>
 #include <optional>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -13,6 +13,7 @@
 #include "base/thread/mutex.h"
 #include "base/thread/no_throw.h"
 #include "base/thread/run_with_limit.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
 #include "kubelet/config/complete.h"
 #include "kubelet/config/node_config.h"
@@ -22,7 +23,6 @@
 #include "kubelet/running_agent.h"
 #include "kubelet/server/ports.h"
 #include "nodestatus/config/checks.h"
-#include "base/util/text.h"
 
 namespace mooring::kubelet {
 namespace {
@@ -31,7 +31,8 @@ using base::NoThrow;
 
 // Checks the files that the options name. A check that hangs is skipped with a warning, because the
 // node may not need that file. If it does, it reads the file off the loop and shows a wait.
-absl::Status CheckFiles(Options& options, const NodeConfig& config) {
+absl::Status CheckFiles(Options& options, const NodeConfig& config,
+                        const std::shared_ptr<ClientCa>& client_ca) {
   const std::pair<const char*, std::function<absl::Status()>> checks[] = {
       {"--kubeconfig and --bootstrap-kubeconfig",
        [client = config.client] { return certmgr::CheckClientFiles(base::RealFiles(), client); }},
@@ -40,12 +41,15 @@ absl::Status CheckFiles(Options& options, const NodeConfig& config) {
          return serving ? certmgr::CheckServingFiles(*base::RealFiles(), *serving)
                         : absl::OkStatus();
        }},
-      {"--client-ca-file", [options] { return Ports::Check(options); }}};
+      {"--client-ca-file", [options, client_ca] { return Ports::Check(options, *client_ca); }}};
   for (const auto& [what, check] : checks) {
-    if (const std::optional<absl::Status> result = base::RunWithLimit(check, base::kOperationLimit)) {
+    if (const std::optional<absl::Status> result =
+            base::RunWithLimit(check, base::kOperationLimit)) {
       MOORING_TRY(*result);
     } else {
-      options.warnings.push_back(absl::StrCat("Starting without a check of ", what, ", since reading has taken more than ", absl::FormatDuration(base::kOperationLimit)));
+      options.warnings.push_back(absl::StrCat("Starting without a check of ", what,
+                                              ", since reading has taken more than ",
+                                              absl::FormatDuration(base::kOperationLimit)));
     }
   }
   return absl::OkStatus();
@@ -61,10 +65,11 @@ absl::Status CheckFiles(Options& options, const NodeConfig& config) {
 // Agent is destroyed, so a hook that is still running after its own call of Stop can use them all.
 class Agent::Impl {
  public:
-  Impl(Options options, NodeConfig config, Hooks hooks, std::unique_ptr<base::HookRunner> runner,
-       std::unique_ptr<base::RealLoop> loop)
+  Impl(Options options, NodeConfig config, std::shared_ptr<ClientCa> client_ca, Hooks hooks,
+       std::unique_ptr<base::HookRunner> runner, std::unique_ptr<base::RealLoop> loop)
       : options_(std::move(options)),
         config_(std::move(config)),
+        client_ca_(std::move(client_ca)),
         hooks_(std::move(hooks)),
         hook_runner_(std::move(runner)),
         self_stop_(hook_runner_->AddQueue("on_stopped")),
@@ -74,7 +79,8 @@ class Agent::Impl {
     const base::MutexLock lock(mutex_);
     if (phase_ != Phase::kNew) return absl::FailedPreconditionError("an Agent starts only once");
     MOORING_ASSIGN(std::unique_ptr<RunningAgent> running,
-                   RunningAgent::Open({*loop_, gateway_, options_, config_, hooks_, *hook_runner_}));
+                   RunningAgent::Open(
+                       {*loop_, gateway_, options_, config_, client_ca_, hooks_, *hook_runner_}));
     const std::map<std::string, Facts> facts = early_facts_;
     const std::vector<HealthCheck> checks = checks_;
     loop_->Run([&] {
@@ -130,7 +136,8 @@ class Agent::Impl {
     const std::string printable = base::Printable(why);
     return WaitUntil(timeout, [&](const nodestatus::Presence::State& state) {
       return std::ranges::any_of(state.conditions, [&](const Condition& condition) {
-        return condition.type == "Ready" && absl::StrContains(base::Printable(condition.message), printable);
+        return condition.type == "Ready" &&
+               absl::StrContains(base::Printable(condition.message), printable);
       });
     });
   }
@@ -169,7 +176,8 @@ class Agent::Impl {
   enum class Phase { kNew, kRunning, kStopping, kStopped };
 
   void Publish(const std::string& source, Facts facts) {
-    member_->presence().SetFacts(nodestatus::Rank::kEmbedder, "embedder/" + source, std::move(facts));
+    member_->presence().SetFacts(nodestatus::Rank::kEmbedder, "embedder/" + source,
+                                 std::move(facts));
   }
 
   void StopWorkAndHooks() {
@@ -183,7 +191,8 @@ class Agent::Impl {
       phase_ = Phase::kStopped;
       mutex_.NotifyAll();
     }
-    mutex_.Await([this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return phase_ == Phase::kStopped; });
+    mutex_.Await([this]()
+                     ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return phase_ == Phase::kStopped; });
     lock.Unlock();
     hook_runner_->Shutdown();
   }
@@ -196,6 +205,7 @@ class Agent::Impl {
 
   const Options options_;
   const NodeConfig config_;
+  const std::shared_ptr<ClientCa> client_ca_;
   const Hooks hooks_;
   const std::unique_ptr<base::HookRunner> hook_runner_;
   base::HookQueue& self_stop_;
@@ -222,11 +232,14 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Create(Options options, Hooks hook
     }
     MOORING_ASSIGN(options, Complete(std::move(options)));
     MOORING_ASSIGN(NodeConfig config, ParseNodeConfig(options));
-    MOORING_TRY(CheckFiles(options, config));
+    const auto client_ca = std::make_shared<ClientCa>();
+    MOORING_TRY(CheckFiles(options, config, client_ca));
     auto runner = std::make_unique<base::HookRunner>(hooks.log ? hooks.log : base::WriteToStderr,
                                                      options.verbosity);
     MOORING_ASSIGN(auto loop, base::RealLoop::Start({.log = runner->log()}));
-    return std::unique_ptr<Agent>(new Agent(std::make_unique<Impl>(std::move(options), std::move(config), std::move(hooks), std::move(runner), std::move(loop))));
+    return std::unique_ptr<Agent>(
+        new Agent(std::make_unique<Impl>(std::move(options), std::move(config), client_ca,
+                                         std::move(hooks), std::move(runner), std::move(loop))));
   });
 }
 
@@ -270,12 +283,14 @@ AgentStatus Agent::Status() const { return impl_->Status(); }
 
 absl::Status Agent::WaitForFirstReport(absl::Duration timeout) {
   return NoThrow([&] {
-    return impl_->WaitUntil(timeout, [](const auto& state) { return state.last_report.has_value(); });
+    return impl_->WaitUntil(timeout,
+                            [](const auto& state) { return state.last_report.has_value(); });
   });
 }
 
 absl::Status Agent::WaitForReady(absl::Duration timeout) {
-  return NoThrow([&] { return impl_->WaitUntil(timeout, [](const auto& state) { return state.ready; }); });
+  return NoThrow(
+      [&] { return impl_->WaitUntil(timeout, [](const auto& state) { return state.ready; }); });
 }
 
 absl::StatusOr<CertificateInfo> Agent::Rotate(CertificateKind kind, absl::Duration timeout) {

@@ -9,12 +9,13 @@
 #include "kubelet/control/server.h"
 #include "kubelet/cri/runtime_monitor.h"
 #include "kubelet/csi/plugin_watcher.h"
-#include "kubelet/pods/stray_pods.h"
 #include "kubelet/observers.h"
+#include "kubelet/pods/stray_pods.h"
 
 namespace mooring::kubelet {
 
-RunningAgent::RunningAgent(Wiring wiring) : wiring_(wiring), cert_dir_(wiring.options.cert_dir, 0755) {}
+RunningAgent::RunningAgent(Wiring wiring)
+    : wiring_(wiring), cert_dir_(wiring.options.cert_dir, 0755) {}
 
 absl::StatusOr<std::unique_ptr<RunningAgent>> RunningAgent::Open(Wiring wiring) {
   const Options& options = wiring.options;
@@ -22,13 +23,13 @@ absl::StatusOr<std::unique_ptr<RunningAgent>> RunningAgent::Open(Wiring wiring) 
   // A second copy of Mooring should be told about the lock rather than the port. But if a port is
   // refused, no new directory may be left behind.
   MOORING_TRY(agent->cert_dir_.LockIfPresent());
-  MOORING_ASSIGN(agent->ports_, Ports::Listen(options, wiring.hook_runner.log()));
+  MOORING_ASSIGN(agent->ports_, Ports::Listen(options, wiring.client_ca, wiring.hook_runner.log()));
   MOORING_TRY(agent->cert_dir_.Lock());
   return agent;
 }
 
 void RunningAgent::Begin(std::function<void()> node_deleted) {
-  const auto& [loop, gateway, options, config, hooks, hook_runner] = wiring_;
+  const auto& [loop, gateway, options, config, client_ca, hooks, hook_runner] = wiring_;
   const base::Logger& log = hook_runner.log();
   log.Info("Starting",
            {{"version", base::kVersion}, {"node", options.node_name}, {"port", ports_->port()}});
@@ -82,7 +83,8 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
                  .presence = presence,
                  .client_certificate = member_->client_keeper().slot(),
                  .serving_certificate = serving != nullptr ? &serving->slot() : nullptr,
-                 .pods = *pods_},
+                 .pods = *pods_,
+                 .hooks = wiring_.hook_runner},
                 {.container_logs = hooks.container_logs,
                  .exec = hooks.exec,
                  .attach = hooks.attach,
@@ -102,9 +104,11 @@ void RunningAgent::ConnectHooks() {
   }
   if (!hooks.on_certificate) return;
   base::HookQueue& queue = runner.AddQueue("on_certificate");
-  work_.push_back(ObserveCertificate(CertificateKind::kClient, member_->client_keeper().slot(), queue, hooks.on_certificate));
+  work_.push_back(ObserveCertificate(CertificateKind::kClient, member_->client_keeper().slot(),
+                                     queue, hooks.on_certificate));
   if (const certmgr::Keeper* serving = member_->serving_keeper()) {
-    work_.push_back(ObserveCertificate(CertificateKind::kServing, serving->slot(), queue, hooks.on_certificate));
+    work_.push_back(ObserveCertificate(CertificateKind::kServing, serving->slot(), queue,
+                                       hooks.on_certificate));
   }
 }
 

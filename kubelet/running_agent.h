@@ -7,8 +7,8 @@
 #include "absl/status/statusor.h"
 #include "base/env/env.h"
 #include "base/event/real_loop.h"
-#include "base/thread/hook_runner.h"
 #include "base/fs/locked_directory.h"
+#include "base/thread/hook_runner.h"
 #include "kubelet/core/member.h"
 #include "kubelet/gateway/gateway.h"
 #include "kubelet/health_check.h"
@@ -29,6 +29,7 @@ class RunningAgent {
     Gateway& gateway;
     const Options& options;
     const NodeConfig& config;
+    const std::shared_ptr<ClientCa>& client_ca;
     const Hooks& hooks;
     base::HookRunner& hook_runner;
   };

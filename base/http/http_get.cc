@@ -3,17 +3,18 @@
 #include <chrono>
 #include <utility>
 
-#include "absl/algorithm/container.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "base/fs/files.h"
 #include "base/http/socket_stream.h"
 #include "base/http/tcp.h"
 #include "base/net/ip.h"
-#include "base/tls/tls.h"
+#include "base/pki/trust_bundle.h"
+#include "base/tls/client_tls.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
 #include "boost/beast/http/parser.hpp"
 #include "boost/beast/http/string_body.hpp"
-#include "openssl/x509.h"
 
 namespace mooring::base {
 namespace {
@@ -23,18 +24,15 @@ namespace http = boost::beast::http;
 constexpr size_t kMaxReplyBytes = size_t{64} << 20;
 
 absl::StatusOr<bssl::UniquePtr<SSL>> NewClient(const HttpGetOptions::Tls& tls) {
-  const bssl::UniquePtr<SSL_CTX> context(SSL_CTX_new(TLS_method()));
-  SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
-  AcceptSignaturesAsGoDoes(context.get());
-  if (!tls.skip_verify) {
-    MOORING_TRY(TrustRoots(context.get(), tls.ca_pem));
-    SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
+  TlsClientOptions options{.server_name = tls.server_name,
+                           .verify = !tls.skip_verify,
+                           .pair = tls.pair,
+                           .now = absl::Now()};
+  if (options.verify) {
+    MOORING_ASSIGN(options.roots, tls.ca_pem.empty() ? TrustBundle::System(*RealFiles())
+                                                     : TrustBundle::Parse(tls.ca_pem));
   }
-  bssl::UniquePtr<SSL> ssl(SSL_new(context.get()));
-  SSL_set_connect_state(ssl.get());
-  MOORING_TRY(ExpectServerName(ssl.get(), tls.server_name));
-  if (tls.pair) MOORING_TRY(UseKeyPair(ssl.get(), tls.pair));
-  return ssl;
+  return NewTlsClient(options);
 }
 
 absl::StatusOr<HttpReply> ReadReply(SocketStream& stream, Deadline deadline) {
@@ -45,16 +43,16 @@ absl::StatusOr<HttpReply> ReadReply(SocketStream& stream, Deadline deadline) {
   while (!parser.is_done()) {
     if ((error || input.empty()) && !stream.ReadInto(input, deadline)) {
       if (std::chrono::steady_clock::now() >= deadline)
-        return absl::DeadlineExceededError("no whole answer in time");
+        return absl::DeadlineExceededError("the reply did not arrive in time");
       if (!parser.is_header_done() || !parser.need_eof()) {
-        return absl::UnavailableError("the connection closed before the whole answer came");
+        return absl::UnavailableError("the connection closed before the reply was complete");
       }
       break;
     }
     error = {};
     input.erase(0, parser.put(boost::asio::const_buffer(input.data(), input.size()), error));
     if (error && error != http::error::need_more) {
-      return absl::DataLossError(absl::StrCat("cannot read the answer: ", error.message()));
+      return absl::DataLossError(absl::StrCat("cannot read the reply: ", error.message()));
     }
   }
   return HttpReply{static_cast<int>(parser.get().result_int()), std::move(parser.get().body())};
@@ -70,7 +68,7 @@ absl::StatusOr<HttpReply> HttpGet(const HttpGetOptions& options) {
   bssl::UniquePtr<SSL> ssl;
   if (options.tls) {
     const std::string& token = options.tls->token;
-    if (!absl::c_all_of(token, absl::ascii_isgraph)) {
+    if (!token.empty() && !IsVisibleAscii(token)) {
       return absl::InvalidArgumentError("the token has a character that a header cannot carry");
     }
     if (!token.empty()) absl::StrAppend(&request, "Authorization: Bearer ", token, "\r\n");

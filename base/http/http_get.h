@@ -12,7 +12,7 @@ namespace mooring::base {
 
 struct HttpGetOptions {
   struct Tls {
-    std::string ca_pem;       // Empty: the system's roots.
+    std::string ca_pem;       // Empty means the system's roots.
     std::string server_name;  // The name or IP that the server's certificate must have.
     bool skip_verify = false;
     std::shared_ptr<const KeyPair> pair;
@@ -23,7 +23,7 @@ struct HttpGetOptions {
   int port = 0;
   std::string target;
   std::optional<Tls> tls;
-  absl::Duration timeout;  // For all of it.
+  absl::Duration timeout;  // From connecting to the end of the reply.
 };
 
 struct HttpReply {
@@ -31,7 +31,7 @@ struct HttpReply {
   std::string body;
 };
 
-// One HTTP/1.1 request on a connection of its own. Blocks. Refuses a body over 64 MiB.
+// Makes one HTTP/1.1 request on a new connection, and blocks. A body over 64 MiB is an error.
 absl::StatusOr<HttpReply> HttpGet(const HttpGetOptions& options);
 
 }  // namespace mooring::base

@@ -67,14 +67,14 @@ class RequestParser::Impl final : public http::basic_parser<true> {
     body_limit(kMaxBodyBytes);
   }
 
-  const Result& Consume(std::string& input) {
+  Result& Consume(std::string& input) {
     Error error;
     size_t used = 0;
     while (!error && !is_done() && used < input.size()) {
       used += put(boost::asio::const_buffer(input.data() + used, input.size() - used), error);
     }
     input.erase(0, used);
-    // Beast's limit is on each piece, and leaves out the framing of chunks.
+    // Beast applies its header limit to each call separately, and does not count chunk framing.
     used_bytes_ += used;
     if (error == http::error::header_limit ||
         used_bytes_ - result_.request.body.size() > kMaxHeaderBytes ||
@@ -99,7 +99,7 @@ class RequestParser::Impl final : public http::basic_parser<true> {
   using Text = boost::beast::string_view;
   using Length = boost::optional<uint64_t>;
 
-  const Result& Refuse(int status, std::string reason) {
+  Result& Refuse(int status, std::string reason) {
     result_.refusal = status;
     result_.reason = std::move(reason);
     return result_;
@@ -133,8 +133,16 @@ class RequestParser::Impl final : public http::basic_parser<true> {
 RequestParser::RequestParser() : impl_(std::make_unique<Impl>()) {}
 RequestParser::~RequestParser() = default;
 
-const RequestParser::Result& RequestParser::Consume(std::string& input) {
-  return impl_->Consume(input);
+RequestParser::Result& RequestParser::Consume(std::string& input) { return impl_->Consume(input); }
+
+size_t MemoryUsed(const HttpRequest& request) {
+  size_t bytes =
+      request.method.size() + request.target.size() + request.path.size() + request.body.capacity();
+  for (const HttpFields* fields : {&request.headers, &request.query}) {
+    bytes += fields->capacity() * sizeof(HttpFields::value_type);
+    for (const auto& [name, value] : *fields) bytes += name.size() + value.size();
+  }
+  return bytes;
 }
 
 absl::string_view ReasonPhrase(int status) {

@@ -17,7 +17,7 @@ inline constexpr size_t kMaxBodyBytes = size_t{256} << 10;
 // character or a dot segment, which could mean one thing to a check and another to a handler.
 absl::Status DecodeTarget(HttpRequest& request);
 
-// Reads one HTTP/1.x request from bytes as they come. Takes any bytes.
+// Parses one HTTP/1.x request as its bytes arrive. It is safe on any input.
 class RequestParser {
  public:
   struct Result {
@@ -25,7 +25,7 @@ class RequestParser {
     bool done = false;
     bool http_1_1 = true;
     bool keep_alive = false;
-    // If not 0, the request is refused with this status, for this reason.
+    // If this is not 0, the request must be answered with this status and `reason`.
     int refusal = 0;
     std::string reason;
   };
@@ -33,15 +33,19 @@ class RequestParser {
   RequestParser();
   ~RequestParser();
 
-  // Removes from `input` what it has used. Call again when there is more, until done or refused.
-  const Result& Consume(std::string& input);
+  // Removes from `input` the bytes that it has parsed. Call it again when there are more, until the
+  // request is done or refused. The caller may then move the result away.
+  Result& Consume(std::string& input);
 
  private:
   class Impl;
   const std::unique_ptr<Impl> impl_;
 };
 
-// "Not Found" for 404.
+// Roughly how much memory the request takes.
+size_t MemoryUsed(const HttpRequest& request);
+
+// The standard text for a status, such as "Not Found" for 404.
 absl::string_view ReasonPhrase(int status);
 
 }  // namespace mooring::base

@@ -1,228 +1,350 @@
 #include "base/http/http_server.h"
 
+#include <malloc.h>
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <condition_variable>
-#include <exception>
-#include <list>
-#include <mutex>
-#include <system_error>
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
 #include <thread>
 #include <utility>
 
-#include "base/http/http_request.h"
-#include "base/http/server_exchange.h"
-#include "base/http/socket_stream.h"
+#include "base/http/eviction.h"
+#include "base/http/routed_request.h"
+#include "base/http/server_connection.h"
 #include "base/http/tcp.h"
-#include "base/tls/server_tls.h"
+#include "base/thread/mutex.h"
+#include "base/thread/start_thread.h"
 #include "base/util/descriptor.h"
 #include "base/util/try.h"
 
 namespace mooring::base {
 namespace {
 
-constexpr absl::Duration kLastWords = absl::Seconds(1);
-constexpr absl::Duration kAcceptPause = absl::Milliseconds(100);
+using Clock = std::chrono::steady_clock;
+using Next = ServerConnection::Next;
+using State = ServerConnection::State;
 
-class ThreadedServer final : public HttpServer {
+// How epoll's events are labelled. Clients get the numbers that follow.
+using Id = uint64_t;
+constexpr Id kInboxId = 0;
+constexpr Id kListenerId = 1;
+
+constexpr int kAcceptsPerTurn = 16;
+// The least time between looks at the deadlines, and between attempts to accept that fail.
+constexpr std::chrono::milliseconds kTick(100);
+// A new connection is not evicted for this long, so that it has time to authenticate.
+constexpr std::chrono::seconds kNewClientGrace(1);
+// Requests up to this size are ordinary, and the limit on connections bounds their total.
+constexpr size_t kLargeInputBytes = size_t{8} << 10;
+// Once about this much has been freed, the allocator is asked to return it to the system.
+constexpr size_t kTrimAfterBytes = size_t{1} << 20;
+constexpr size_t kConnectionOverheadBytes = size_t{8} << 10;
+constexpr std::chrono::seconds kTrimDelay(2);
+
+// Carries tasks from any thread to the server's. Requests share it, since they may outlive the
+// server; a task that they post then never runs.
+class Inbox {
  public:
-  ThreadedServer(Options options, Listener listener, Descriptor stop, bssl::UniquePtr<SSL_CTX> tls)
-      : options_(std::move(options)),
-        listener_(std::move(listener)),
-        stop_(std::move(stop)),
-        tls_(std::move(tls)) {}
+  int descriptor() const { return event_.get(); }
 
-  ~ThreadedServer() override {
-    eventfd_write(stop_.get(), 1);
-    if (acceptor_.joinable()) acceptor_.join();
-    std::unique_lock lock(mutex_);
-    for (Client& client : clients_) Dismiss(client);
-    left_.wait(lock, [this] { return clients_.empty(); });
-    lock.unlock();
-    if (last_to_leave_.joinable()) last_to_leave_.join();
+  void Post(std::function<void()> task) {
+    const MutexLock lock(mutex_);
+    tasks_.push_back(std::move(task));
+    if (tasks_.size() == 1) eventfd_write(event_.get(), 1);
+  }
+
+  std::vector<std::function<void()>> Take() {
+    const MutexLock lock(mutex_);
+    eventfd_t count = 0;
+    eventfd_read(event_.get(), &count);
+    return std::exchange(tasks_, {});
+  }
+
+ private:
+  const Descriptor event_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  Mutex mutex_;
+  std::vector<std::function<void()>> tasks_ ABSL_GUARDED_BY(mutex_);
+};
+
+class EpollServer final : public HttpServer {
+ public:
+  EpollServer(Options options, Listener listener)
+      : options_(std::move(options)), listener_(std::move(listener)) {}
+
+  absl::Status Start() {
+    if (!epoll_ || inbox_->descriptor() < 0) return absl::ErrnoToStatus(errno, "cannot use epoll");
+    if (!Watch(EPOLL_CTL_ADD, inbox_->descriptor(), kInboxId, EPOLLIN) ||
+        !Watch(EPOLL_CTL_ADD, listener_.socket.get(), kListenerId, 0)) {
+      return absl::ErrnoToStatus(errno, "cannot use epoll");
+    }
+    MOORING_ASSIGN(thread_, StartThread([this] { Run(); }));
+    return absl::OkStatus();
+  }
+
+  ~EpollServer() override {
+    inbox_->Post([this] { stopping_ = true; });
+    if (thread_.joinable()) thread_.join();
+    for (const auto& [id, client] : clients_) client.connection.stream()->Interrupt();
   }
 
   int port() const override { return listener_.port; }
 
-  void Serve(Handler handler) override {
-    handler_ = std::move(handler);
-    acceptor_ = std::thread([this] { Accept(); });
+  void Serve(Callbacks callbacks) override {
+    inbox_->Post([this, callbacks = std::move(callbacks)] {
+      callbacks_ = callbacks;
+      Watch(EPOLL_CTL_MOD, listener_.socket.get(), kListenerId, EPOLLIN);
+    });
   }
 
   void SetCertificate(std::shared_ptr<const KeyPair> pair) override {
-    const std::lock_guard lock(mutex_);
-    pair_ = std::move(pair);
+    inbox_->Post([this, pair = std::move(pair)] { pair_ = pair; });
   }
 
  private:
-  struct Client {
-    explicit Client(Descriptor socket) : stream(std::move(socket)) {}
+  bool Watch(int operation, int descriptor, Id id, uint32_t events) {
+    epoll_event event{.events = events, .data = {.u64 = id}};
+    return epoll_ctl(epoll_.get(), operation, descriptor, &event) == 0;
+  }
 
-    SocketStream stream;
-    // Guarded by mutex_.
-    std::thread thread;
-    bool being_served = false;
-    bool dismissed = false;
-  };
-  using Clients = std::list<Client>;
+  void Run() {
+    std::array<epoll_event, 64> buffer{};
+    while (!stopping_) {
+      const auto left = std::chrono::ceil<std::chrono::milliseconds>(wake_at_ - Clock::now());
+      const int count =
+          epoll_wait(epoll_.get(), buffer.data(), buffer.size(),
+                     static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT32_MAX)));
+      // The inbox goes first, so that a new connection gets the latest certificate.
+      for (const auto& task : inbox_->Take()) task();
+      for (const epoll_event& event : std::span(buffer.data(), std::max(count, 0))) {
+        if (event.data.u64 == kListenerId) {
+          AcceptClients();
+        } else {
+          OnReady(event.data.u64);
+        }
+      }
+      if (Clock::now() >= wake_at_) RunTimers();
+    }
+  }
 
-  void Accept() {
-    std::array<pollfd, 2> sources{{{stop_.get(), POLLIN, 0}, {listener_.socket.get(), POLLIN, 0}}};
-    while (poll(sources.data(), sources.size(), -1) < 0 || sources[0].revents == 0) {
-      Descriptor socket = AcceptTcp(listener_);
-      if (socket) {
-        Admit(std::move(socket));
-      } else if (errno != EAGAIN && errno != ECONNABORTED) {
-        // Out of descriptors, most likely, and the listener stays readable meanwhile.
-        AwaitDescriptor(stop_.get(), POLLIN, DeadlineIn(kAcceptPause));
+  void WakeBy(Deadline time) { wake_at_ = std::min(wake_at_, time); }
+
+  void RunTimers() {
+    const Deadline now = Clock::now();
+    wake_at_ = Deadline::max();
+    for (auto next = clients_.begin(); next != clients_.end();) {
+      const auto& [id, client] = *next++;
+      if (client.connection.deadline() <= now) {
+        Close(id);
+      } else {
+        WakeBy(std::max(client.connection.deadline(), now + kTick));
+      }
+    }
+    if (accept_paused_) {
+      accept_paused_ = false;
+      Watch(EPOLL_CTL_MOD, listener_.socket.get(), kListenerId, EPOLLIN);
+    }
+    if (trim_at_ <= now) {
+      trim_at_ = Deadline::max();
+      freed_bytes_ = 0;
+#ifdef __GLIBC__
+      malloc_trim(0);
+#endif
+    }
+    WakeBy(trim_at_);
+  }
+
+  // The allocator keeps freed memory for reuse, which would leave the process at its peak size.
+  void NoteFreed(size_t bytes) {
+    freed_bytes_ += bytes;
+    if (freed_bytes_ < kTrimAfterBytes) return;
+    trim_at_ = std::min(trim_at_, Clock::now() + kTrimDelay);
+    WakeBy(trim_at_);
+  }
+
+  void AcceptClients() {
+    for (int i = 0; i < kAcceptsPerTurn; ++i) {
+      if (!AwaitDescriptor(listener_.socket.get(), POLLIN, Clock::now())) return;
+      if (Count(false) >= MaxConnections() && !Evict(false)) return PauseAccepting();
+      absl::StatusOr<Accepted> accepted = AcceptTcp(listener_);
+      if (absl::IsNotFound(accepted.status())) return;
+      // The usual cause is that the process has run out of descriptors.
+      if (!accepted.ok() && Evict(false)) continue;
+      if (accepted.status() != accept_status_ && callbacks_.accepting) {
+        callbacks_.accepting(accepted.status());
+      }
+      accept_status_ = accepted.status();
+      if (!accepted.ok()) return PauseAccepting();
+      const Id id = next_id_++;
+      const int socket = accepted->socket.get();
+      clients_.emplace(id, ServerClient{.connection = {options_, *std::move(accepted), pair_}});
+      if (Watch(EPOLL_CTL_ADD, socket, id, EPOLLIN | EPOLLONESHOT)) {
+        WakeBy(clients_.at(id).connection.deadline());
+      } else {
+        Close(id);
       }
     }
   }
 
-  void Admit(Descriptor socket) {
-    std::unique_lock lock(mutex_);
-    if (clients_.size() >= options_.max_connections) {
-      const auto idlest = std::ranges::find(clients_, false, &Client::being_served);
-      if (idlest == clients_.end()) {
-        return options_.log.Verbose(2, "Turning away a client: every connection is busy",
-                                    {{"port", port()}});
-      }
-      Dismiss(*idlest);
-      left_.wait(lock, [this] { return clients_.size() < options_.max_connections; });
+  // Leaves new clients in the kernel's queue for a moment.
+  void PauseAccepting() {
+    accept_paused_ = true;
+    Watch(EPOLL_CTL_MOD, listener_.socket.get(), kListenerId, 0);
+    WakeBy(Clock::now() + kTick);
+  }
+
+  size_t MaxConnections() const {
+    rlimit files{.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &files);
+    const double share = static_cast<double>(files.rlim_cur) * options_.descriptor_share;
+    return static_cast<size_t>(std::clamp<double>(share, 1, options_.max_connections));
+  }
+
+  size_t Count(bool authenticated) const {
+    return std::ranges::count(clients_, authenticated,
+                              [](const auto& entry) { return entry.second.authenticated; });
+  }
+
+  // Closes one connection of that kind, and returns false if none may be closed yet.
+  bool Evict(bool authenticated) {
+    std::vector<Id> ids;
+    std::vector<EvictionCandidate> candidates;
+    for (const auto& [id, client] : clients_) {
+      const ServerConnection& connection = client.connection;
+      if (client.authenticated != authenticated || connection.state() == State::kInHandler)
+        continue;
+      ids.push_back(id);
+      candidates.push_back(
+          {connection.peer()->address, connection.last_used(), connection.is_new()});
     }
-    const auto client = clients_.emplace(clients_.end(), std::move(socket));
-    try {
-      client->thread = std::thread([this, client] {
-        Converse(client);
-        Leave(client);
-      });
-    } catch (const std::system_error& error) {
-      options_.log.Warning("Turning away a client: cannot start a thread", {{"err", error.what()}});
-      clients_.erase(client);
-    }
-  }
-
-  static void Dismiss(Client& client) {
-    client.dismissed = true;
-    client.stream.Interrupt();
-  }
-
-  // A thread cannot join itself, so each joins the one that left before it.
-  void Leave(Clients::iterator client) {
-    std::unique_lock lock(mutex_);
-    std::thread previous = std::exchange(last_to_leave_, std::move(client->thread));
-    clients_.erase(client);
-    left_.notify_all();
-    lock.unlock();
-    if (previous.joinable()) previous.join();
-  }
-
-  // Keeps the list in the order of last use. False if the client has been dismissed.
-  bool MarkServed(Clients::iterator client, bool being_served) {
-    const std::lock_guard lock(mutex_);
-    client->being_served = being_served && !client->dismissed;
-    clients_.splice(clients_.end(), clients_, client);
-    return !client->dismissed;
-  }
-
-  absl::Status Handshake(SocketStream& stream) {
-    std::unique_lock lock(mutex_);
-    const std::shared_ptr<const KeyPair> pair = pair_;
-    lock.unlock();
-    bssl::UniquePtr<SSL> ssl(SSL_new(tls_.get()));
-    SSL_set_accept_state(ssl.get());
-    if (pair) MOORING_TRY(UseKeyPair(ssl.get(), pair));
-    const absl::Status status =
-        stream.Handshake(std::move(ssl), DeadlineIn(options_.request_timeout));
-    if (absl::IsInvalidArgument(status)) {
-      std::string none;
-      ServerExchange(stream, {}, none)
-          .Respond(400, "text/plain", absl::StrCat(status.message(), "\n"));
-    }
-    return status.ok() || pair ? status : absl::UnavailableError("there is no serving certificate");
-  }
-
-  void Converse(Clients::iterator client) {
-    SocketStream& stream = client->stream;
-    if (const absl::Status status = tls_ ? Handshake(stream) : absl::OkStatus(); !status.ok()) {
-      options_.log.Verbose(3, "A client's TLS handshake failed", {{"err", status}});
-    } else {
-      const std::vector<std::string> peer = stream.PeerChain();
-      std::string input;
-      while (ServeOne(client, peer, input) &&
-             (!input.empty() || stream.ReadInto(input, DeadlineIn(options_.idle_timeout)))) {
-      }
-    }
-    stream.Finish(DeadlineIn(kLastWords));
-  }
-
-  // Returns whether the connection can take another request.
-  bool ServeOne(Clients::iterator client, const std::vector<std::string>& peer,
-                std::string& input) {
-    const Deadline deadline = DeadlineIn(options_.request_timeout);
-    RequestParser parser;
-    const RequestParser::Result& parsed = parser.Consume(input);
-    while (!parsed.done && parsed.refusal == 0) {
-      if (!client->stream.ReadInto(input, deadline)) return false;
-      parser.Consume(input);
-    }
-    // A client that does not read its answers, which anyone can get, must not keep its place.
-    ServerExchange exchange(client->stream, parsed, input, [&](bool delivering) {
-      MarkServed(client, !delivering && parsed.refusal == 0);
-    });
-    if (parsed.refusal != 0) {
-      exchange.Respond(parsed.refusal, "text/plain", parsed.reason + "\n");
+    if (ids.empty()) return false;
+    const size_t index = ChooseEviction(candidates);
+    const EvictionCandidate& chosen = candidates[index];
+    if (!authenticated && chosen.is_new && Clock::now() < chosen.last_used + kNewClientGrace) {
       return false;
     }
-    if (!MarkServed(client, true)) return false;
-    const bool again = exchange.End(!CallHandler(exchange, peer));
-    return MarkServed(client, false) && again;
+    options_.log.Verbose(3, "Closing a connection to make room for another",
+                         {{"port", port()}, {"client", chosen.address}});
+    Close(ids[index]);
+    return true;
   }
 
-  bool CallHandler(HttpExchange& exchange, const std::vector<std::string>& peer) {
-    try {
-      handler_(exchange, peer);
-      return true;
-    } catch (const std::exception& error) {
-      options_.log.Error("A handler threw",
-                         {{"path", exchange.request().path}, {"err", error.what()}});
-    } catch (...) {
-      options_.log.Error("A handler threw", {{"path", exchange.request().path}});
+  // Closes the unauthenticated connections that hold the most until the rest fit their limit.
+  void LimitUnauthenticatedBytes() {
+    std::multimap<size_t, Id, std::greater<>> large;
+    size_t total = 0;
+    for (const auto& [id, client] : clients_) {
+      const size_t bytes = client.connection.input_bytes();
+      if (client.authenticated || bytes <= kLargeInputBytes) continue;
+      large.emplace(bytes, id);
+      total += bytes;
     }
-    return false;
+    for (const auto& [bytes, id] : large) {
+      if (total <= options_.max_unauthenticated_bytes) return;
+      total -= bytes;
+      Close(id);
+    }
+  }
+
+  void Close(Id id) {
+    const auto closed = clients_.extract(id);
+    const ServerClient& client = closed.mapped();
+    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, client.connection.stream()->descriptor(), nullptr);
+    // A handler's thread may still share the socket.
+    if (client.connection.state() != State::kDraining) client.connection.stream()->Interrupt();
+    NoteFreed(kConnectionOverheadBytes + client.connection.input_bytes() +
+              client.connection.body_bytes());
+    if (client.abandoned) client.abandoned();
+  }
+
+  void OnReady(Id id) {
+    const auto found = clients_.find(id);
+    if (found == clients_.end()) return;
+    // While a request is pending, the only event that is watched for is the client's leaving.
+    if (found->second.connection.state() == State::kPending) {
+      if (found->second.connection.stream()->Closed()) Close(id);
+      return;
+    }
+    Advance(id, found->second);
+  }
+
+  void Change(Id id, const std::function<void(ServerClient&)>& change) {
+    const auto found = clients_.find(id);
+    if (found == clients_.end()) return;
+    const bool was_authenticated = found->second.authenticated;
+    change(found->second);
+    if (found->second.authenticated != was_authenticated) LimitConnections(!was_authenticated);
+    if (clients_.contains(id)) Advance(id, found->second);
+  }
+
+  void LimitConnections(bool authenticated) {
+    if (Count(authenticated) > MaxConnections()) Evict(authenticated);
+  }
+
+  void Advance(Id id, ServerClient& client) {
+    ServerConnection& connection = client.connection;
+    if (connection.state() == State::kPending || connection.state() == State::kInHandler) return;
+    const size_t body_bytes = connection.body_bytes();
+    const Next next = connection.Advance();
+    if (connection.body_bytes() < body_bytes) NoteFreed(body_bytes);
+    if (next == Next::kClose) return Close(id);
+
+    uint32_t events = next == Next::kAwaitWritable ? EPOLLOUT : EPOLLIN;
+    // A plain client may close its half and still want the response, as netcat does.
+    if (next == Next::kRoute) events = options_.tls ? uint32_t{EPOLLRDHUP} : 0;
+    Watch(EPOLL_CTL_MOD, connection.stream()->descriptor(), id, events | EPOLLONESHOT);
+    WakeBy(connection.deadline());
+    if (next == Next::kRoute) Route(id, client);
+    if (next == Next::kCheckPeer && callbacks_.authenticated &&
+        callbacks_.authenticated(*connection.peer())) {
+      client.authenticated = true;
+      LimitConnections(true);
+    } else if (!client.authenticated && connection.input_bytes() > kLargeInputBytes) {
+      LimitUnauthenticatedBytes();
+    }
+  }
+
+  void Route(Id id, ServerClient& client) {
+    const auto post = [this, inbox = inbox_, id](std::function<void(ServerClient&)> change) {
+      inbox->Post([this, id, change = std::move(change)] { Change(id, change); });
+    };
+    callbacks_.route(std::make_shared<RoutedRequest>(client, post, options_.log));
   }
 
   const Options options_;
   const Listener listener_;
-  const Descriptor stop_;
-  const bssl::UniquePtr<SSL_CTX> tls_;
-  Handler handler_;
-  std::thread acceptor_;
+  const Descriptor epoll_{epoll_create1(EPOLL_CLOEXEC)};
+  const std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
+  std::thread thread_;
 
-  std::mutex mutex_;  // Guards what follows.
-  std::condition_variable left_;
+  // Only the server's thread uses these.
+  Callbacks callbacks_;
   std::shared_ptr<const KeyPair> pair_;
-  Clients clients_;
-  std::thread last_to_leave_;
+  std::map<Id, ServerClient> clients_;
+  Id next_id_ = kListenerId + 1;
+  absl::Status accept_status_;
+  bool accept_paused_ = false;
+  bool stopping_ = false;
+  size_t freed_bytes_ = 0;
+  Deadline trim_at_ = Deadline::max();
+  Deadline wake_at_ = Deadline::max();
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Listen(const Options& options) {
-  bssl::UniquePtr<SSL_CTX> tls;
-  if (options.tls) {
-    MOORING_ASSIGN(
-        tls, NewServerContext(options.tls_min_version, options.tls_cipher_suites, options.log));
-  }
+absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Listen(Options options) {
   MOORING_ASSIGN(Listener listener, ListenTcp(options.address, options.port));
-  Descriptor stop(eventfd(0, EFD_CLOEXEC));
-  if (!stop) return absl::ErrnoToStatus(errno, "cannot make an eventfd");
-  return std::make_unique<ThreadedServer>(options, std::move(listener), std::move(stop),
-                                          std::move(tls));
+  auto server = std::make_unique<EpollServer>(std::move(options), std::move(listener));
+  MOORING_TRY(server->Start());
+  return server;
 }
 
 }  // namespace mooring::base

@@ -8,15 +8,14 @@
 namespace mooring::base {
 namespace {
 
-constexpr absl::Duration kAnswerPatience = absl::Seconds(30);
 // A person may leave a pager or a shell alone for a long time.
-constexpr absl::Duration kStreamPatience = absl::Hours(4);
+constexpr absl::Duration kStreamStallTimeout = absl::Hours(4);
+// A stream's data is copied to be framed, so it is sent in chunks of at most this size.
+constexpr size_t kMaxChunkBytes = size_t{64} << 10;
 
-}  // namespace
-
-std::string ServerExchange::Head(int status, HttpFields headers) const {
+std::string Head(int status, HttpFields headers, bool keep_alive) {
   if (status != 101) headers.emplace_back("X-Content-Type-Options", "nosniff");
-  if (status != 101 && !parsed_.keep_alive) headers.emplace_back("Connection", "close");
+  if (status != 101 && !keep_alive) headers.emplace_back("Connection", "close");
   std::string head = absl::StrCat("HTTP/1.1 ", status, " ", ReasonPhrase(status), "\r\n");
   for (const auto& [name, value] : headers) {
     absl::StrAppend(
@@ -26,40 +25,60 @@ std::string ServerExchange::Head(int status, HttpFields headers) const {
   return head + "\r\n";
 }
 
+}  // namespace
+
+std::string ResponseHead(int status, absl::string_view content_type, size_t length,
+                         bool keep_alive) {
+  return Head(
+      status,
+      {{"Content-Type", std::string(content_type)}, {"Content-Length", absl::StrCat(length)}},
+      keep_alive);
+}
+
+bool SendsBody(const HttpRequest& request, int status) {
+  return request.method != "HEAD" && status != 204 && status != 304;
+}
+
 void ServerExchange::Respond(int status, absl::string_view content_type, absl::string_view body) {
-  if (answer_ != Answer::kNone) return;
-  answer_ = Answer::kWhole;
-  const std::string head = Head(status, {{"Content-Type", std::string(content_type)},
-                                         {"Content-Length", absl::StrCat(body.size())}});
-  const bool bodiless = request().method == "HEAD" || status == 204 || status == 304;
-  delivering_(true);
-  stream_.Write(absl::StrCat(head, bodiless ? "" : body), kAnswerPatience);
-  delivering_(false);
+  if (response_ != Response::kNone) return;
+  response_ = Response::kWhole;
+  stream_.Write(ResponseHead(status, content_type, body.size(), parsed_.keep_alive),
+                kResponseStallTimeout);
+  if (SendsBody(request(), status)) stream_.Write(body, kResponseStallTimeout);
 }
 
 void ServerExchange::Stream(absl::string_view content_type) {
-  if (answer_ != Answer::kNone) return;
-  answer_ = request().method == "HEAD" ? Answer::kWhole : Answer::kStream;
+  if (response_ != Response::kNone) return;
+  response_ = SendsBody(request(), 200) ? Response::kStream : Response::kWhole;
   HttpFields headers = {{"Content-Type", std::string(content_type)}};
   if (parsed_.http_1_1) headers.emplace_back("Transfer-Encoding", "chunked");
-  stream_.Write(Head(200, std::move(headers)), kAnswerPatience);
+  stream_.Write(Head(200, std::move(headers), parsed_.keep_alive), kResponseStallTimeout);
 }
 
 void ServerExchange::Upgrade(const HttpFields& headers) {
-  if (answer_ != Answer::kNone) return;
-  answer_ = Answer::kUpgrade;
-  stream_.Write(Head(101, headers), kAnswerPatience);
+  if (response_ != Response::kNone) return;
+  response_ = Response::kUpgrade;
+  stream_.Write(Head(101, headers, false), kResponseStallTimeout);
 }
 
 bool ServerExchange::Write(absl::string_view data) {
-  if (answer_ != Answer::kStream && answer_ != Answer::kUpgrade) return false;
+  if (response_ != Response::kStream && response_ != Response::kUpgrade) return false;
   if (data.empty()) return !Closed();  // An empty chunk would end the body.
-  if (answer_ == Answer::kUpgrade || !parsed_.http_1_1) return stream_.Write(data, kStreamPatience);
-  return stream_.Write(absl::StrCat(absl::Hex(data.size()), "\r\n", data, "\r\n"), kStreamPatience);
+  if (response_ == Response::kUpgrade || !parsed_.http_1_1) {
+    return stream_.Write(data, kStreamStallTimeout);
+  }
+  for (size_t start = 0; start < data.size(); start += kMaxChunkBytes) {
+    const absl::string_view chunk = data.substr(start, kMaxChunkBytes);
+    if (!stream_.Write(absl::StrCat(absl::Hex(chunk.size()), "\r\n", chunk, "\r\n"),
+                       kStreamStallTimeout)) {
+      return false;
+    }
+  }
+  return true;
 }
 
 size_t ServerExchange::Read(char* buffer, size_t size) {
-  if (answer_ != Answer::kUpgrade) return 0;
+  if (response_ != Response::kUpgrade) return 0;
   if (input_.empty()) return stream_.Read(buffer, size, DeadlineIn(absl::InfiniteDuration()));
   size = input_.copy(buffer, size);
   input_.erase(0, size);
@@ -68,11 +87,11 @@ size_t ServerExchange::Read(char* buffer, size_t size) {
 
 bool ServerExchange::End(bool handler_failed) {
   Respond(500, "text/plain", "the handler gave no answer\n");
-  if (answer_ == Answer::kStream && parsed_.http_1_1) {
-    // Without the last chunk, the client can tell that the body is cut short.
-    if (handler_failed || !stream_.Write("0\r\n\r\n", kStreamPatience)) return false;
+  if (response_ == Response::kStream && parsed_.http_1_1) {
+    // Leaving out the last chunk tells the client that the body was cut short.
+    if (handler_failed || !stream_.Write("0\r\n\r\n", kStreamStallTimeout)) return false;
   }
-  return answer_ != Answer::kUpgrade && parsed_.keep_alive;
+  return response_ != Response::kUpgrade && parsed_.keep_alive;
 }
 
 }  // namespace mooring::base

@@ -1,23 +1,31 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
 
 #include "absl/strings/string_view.h"
+#include "absl/time/time.h"
 #include "base/http/http_request.h"
 #include "base/http/socket_stream.h"
 #include "mooring/http.h"
 
 namespace mooring::base {
 
-// Writes the answer to one request on an HTTP/1.x connection. A second answer is ignored.
+// A client that takes nothing of a response for this long is disconnected.
+inline constexpr absl::Duration kResponseStallTimeout = absl::Seconds(30);
+
+// The status line and headers of a response whose length is known.
+std::string ResponseHead(int status, absl::string_view content_type, size_t length,
+                         bool keep_alive);
+// Whether HTTP allows a body in this response.
+bool SendsBody(const HttpRequest& request, int status);
+
+// The HttpExchange that a handler gets. Its calls block. A second response is ignored.
 class ServerExchange final : public HttpExchange {
  public:
-  // All of these outlive it. `input` is what the client has sent after the request.
-  // `delivering` is told when the writing of a whole answer begins and ends.
-  ServerExchange(
-      SocketStream& stream, const RequestParser::Result& parsed, std::string& input,
-      std::function<void(bool)> delivering = [](bool) {})
-      : stream_(stream), parsed_(parsed), input_(input), delivering_(std::move(delivering)) {}
+  // The arguments outlive it. `input` holds what the client has sent after the request.
+  ServerExchange(SocketStream& stream, const RequestParser::Result& parsed, std::string& input)
+      : stream_(stream), parsed_(parsed), input_(input) {}
 
   const HttpRequest& request() const override { return parsed_.request; }
   void Respond(int status, absl::string_view content_type, absl::string_view body) override;
@@ -27,19 +35,17 @@ class ServerExchange final : public HttpExchange {
   size_t Read(char* buffer, size_t size) override;
   bool Closed() override { return stream_.Closed(); }
 
-  // After the handler. Returns whether the connection can take another request.
+  // Completes the response once the handler has returned. Returns whether the connection can take
+  // another request.
   bool End(bool handler_failed);
 
  private:
-  enum class Answer { kNone, kWhole, kStream, kUpgrade };
-
-  std::string Head(int status, HttpFields headers) const;
+  enum class Response { kNone, kWhole, kStream, kUpgrade };
 
   SocketStream& stream_;
   const RequestParser::Result& parsed_;
   std::string& input_;
-  const std::function<void(bool)> delivering_;
-  Answer answer_ = Answer::kNone;
+  Response response_ = Response::kNone;
 };
 
 }  // namespace mooring::base

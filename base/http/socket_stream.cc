@@ -10,9 +10,10 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/tls/client_tls.h"
+#include "base/util/try.h"
 #include "openssl/bio.h"
 #include "openssl/err.h"
-#include "openssl/pool.h"
 
 namespace mooring::base {
 namespace {
@@ -21,7 +22,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr size_t kRecordSize = 16384;
 
-// BoringSSL's own socket BIO writes in the way that raises SIGPIPE.
+// BoringSSL's own socket BIO calls write(), which can raise SIGPIPE.
 BIO* NewSendingBio(const Descriptor& socket) {
   static const BIO_METHOD* const kMethod = [] {
     BIO_METHOD* method = BIO_meth_new(0, nullptr);
@@ -43,13 +44,19 @@ BIO* NewSendingBio(const Descriptor& socket) {
   return bio;
 }
 
-// Repeats a system call while it would block. Returns its positive result, or 0.
-template <typename Call>
-size_t Retry(int socket, int events, Deadline deadline, Call call) {
+// Interprets what recv or send returned.
+SocketStream::Progress PlainProgress(ssize_t result, int event) {
+  if (result >= 0) return {.bytes = static_cast<size_t>(result)};
+  return {.blocked_on = errno == EAGAIN ? event : 0};
+}
+
+// Repeats `attempt` until it moves some bytes, and returns how many. Returns 0 if it cannot.
+template <typename Attempt>
+size_t Retry(int socket, Deadline deadline, Attempt attempt) {
   while (true) {
-    const ssize_t result = call();
-    if (result >= 0) return result;
-    if (errno != EAGAIN || !AwaitDescriptor(socket, events, deadline)) return 0;
+    const SocketStream::Progress progress = attempt();
+    if (progress.blocked_on == 0) return progress.bytes;
+    if (!AwaitDescriptor(socket, progress.blocked_on, deadline)) return 0;
   }
 }
 
@@ -70,75 +77,107 @@ bool AwaitDescriptor(int descriptor, int events, Deadline deadline) {
   return false;
 }
 
-template <typename Call>
-int SocketStream::Drive(Deadline deadline, Call call) {
-  while (true) {
-    std::unique_lock lock(mutex_);
-    ERR_clear_error();
-    const int result = call();
-    if (result > 0) return result;
-    const int error = SSL_get_error(ssl_.get(), result);
-    lock.unlock();
-    if (error != SSL_ERROR_WANT_READ && error != SSL_ERROR_WANT_WRITE) return 0;
-    if (!AwaitDescriptor(socket_.get(), error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, deadline))
-      return 0;
-  }
+std::vector<std::string> SocketStream::PeerChain() const {
+  const MutexLock lock(mutex_);
+  return ssl_ ? base::PeerChain(ssl_.get()) : std::vector<std::string>();
 }
 
-absl::Status SocketStream::Handshake(bssl::UniquePtr<SSL> ssl, Deadline deadline) {
+size_t SocketStream::TlsBytesRead() const {
+  const MutexLock lock(mutex_);
+  return ssl_ ? BIO_number_read(SSL_get_rbio(ssl_.get())) : 0;
+}
+
+SocketStream::Progress SocketStream::TlsProgress(int result) const {
+  if (result > 0) return {.bytes = static_cast<size_t>(result)};
+  const int error = SSL_get_error(ssl_.get(), result);
+  if (error == SSL_ERROR_WANT_READ) return {.blocked_on = POLLIN};
+  return {.blocked_on = error == SSL_ERROR_WANT_WRITE ? POLLOUT : 0};
+}
+
+void SocketStream::StartTls(bssl::UniquePtr<SSL> ssl) {
+  const MutexLock lock(mutex_);
   ssl_ = std::move(ssl);
   SSL_set_bio(ssl_.get(), BIO_new_socket(socket_.get(), BIO_NOCLOSE), NewSendingBio(socket_));
-  if (Drive(deadline, [&] { return SSL_do_handshake(ssl_.get()); }) > 0) return absl::OkStatus();
+}
+
+absl::StatusOr<int> SocketStream::TryHandshake() {
+  const MutexLock lock(mutex_);
+  ERR_clear_error();
+  const Progress progress = TlsProgress(SSL_do_handshake(ssl_.get()));
+  if (progress.bytes > 0 || progress.blocked_on != 0) return progress.blocked_on;
   const bssl::UniquePtr<SSL> failed = std::move(ssl_);
   const int reason = ERR_GET_REASON(ERR_peek_error());
-  if (reason == 0) {
-    return Clock::now() < deadline
-               ? absl::UnavailableError("the connection closed during the TLS handshake")
-               : absl::DeadlineExceededError("the TLS handshake timed out");
-  }
-  if (reason == SSL_R_HTTP_REQUEST)
+  if (reason == 0) return absl::UnavailableError("the connection closed during the TLS handshake");
+  if (reason == SSL_R_HTTP_REQUEST) {
     return absl::InvalidArgumentError("this port speaks HTTPS, not plain HTTP");
+  }
   if (reason == SSL_R_CERTIFICATE_VERIFY_FAILED) {
-    return absl::PermissionDeniedError(
-        absl::StrCat("its certificate is not trusted: ",
-                     X509_verify_cert_error_string(SSL_get_verify_result(failed.get()))));
+    return absl::PermissionDeniedError(absl::StrCat(
+        "its certificate is not trusted: ", ServerCertificateError(failed.get()).message()));
   }
   return absl::UnavailableError(absl::StrCat("the TLS handshake failed: ", TlsError()));
 }
 
-std::vector<std::string> SocketStream::PeerChain() const {
-  std::vector<std::string> chain;
-  if (!ssl_) return chain;
-  for (const CRYPTO_BUFFER* der : SSL_get0_peer_certificates(ssl_.get())) {
-    chain.emplace_back(Text(CRYPTO_BUFFER_data(der), CRYPTO_BUFFER_len(der)));
+SocketStream::Progress SocketStream::TryRead(char* buffer, size_t size) {
+  size = std::min(size, kRecordSize);
+  const MutexLock lock(mutex_);
+  if (!ssl_) return PlainProgress(recv(socket_.get(), buffer, size, 0), POLLIN);
+  ERR_clear_error();
+  return TlsProgress(SSL_read(ssl_.get(), buffer, static_cast<int>(size)));
+}
+
+SocketStream::Progress SocketStream::TryReadInto(std::string& input) {
+  std::array<char, kRecordSize> buffer{};
+  const Progress progress = TryRead(buffer.data(), buffer.size());
+  input.append(buffer.data(), progress.bytes);
+  return progress;
+}
+
+SocketStream::Progress SocketStream::TryWrite(absl::string_view data) {
+  const size_t size = std::min(data.size(), kRecordSize);
+  const MutexLock lock(mutex_);
+  if (!ssl_) return PlainProgress(send(socket_.get(), data.data(), size, MSG_NOSIGNAL), POLLOUT);
+  ERR_clear_error();
+  return TlsProgress(SSL_write(ssl_.get(), data.data(), static_cast<int>(size)));
+}
+
+void SocketStream::ShutdownWrites() {
+  const MutexLock lock(mutex_);
+  // If the socket is full, close_notify is lost. HTTP's own framing shows where a response ends.
+  if (ssl_) SSL_shutdown(ssl_.get());
+  ssl_.reset();
+  shutdown(socket_.get(), SHUT_WR);
+}
+
+void SocketStream::Interrupt() { shutdown(socket_.get(), SHUT_RDWR); }
+
+bool SocketStream::Closed() const {
+  return AwaitDescriptor(socket_.get(), POLLRDHUP, Clock::now());
+}
+
+absl::Status SocketStream::Handshake(bssl::UniquePtr<SSL> ssl, Deadline deadline) {
+  StartTls(std::move(ssl));
+  while (true) {
+    MOORING_ASSIGN(const int event, TryHandshake());
+    if (event == 0) return absl::OkStatus();
+    if (!AwaitDescriptor(socket_.get(), event, deadline)) {
+      return absl::DeadlineExceededError("the TLS handshake timed out");
+    }
   }
-  return chain;
 }
 
 size_t SocketStream::Read(char* buffer, size_t size, Deadline deadline) {
-  size = std::min(size, kRecordSize);
-  if (ssl_)
-    return Drive(deadline, [&] { return SSL_read(ssl_.get(), buffer, static_cast<int>(size)); });
-  return Retry(socket_.get(), POLLIN, deadline,
-               [&] { return recv(socket_.get(), buffer, size, 0); });
+  return Retry(socket_.get(), deadline, [&] { return TryRead(buffer, size); });
 }
 
 bool SocketStream::ReadInto(std::string& input, Deadline deadline) {
-  std::array<char, kRecordSize> buffer{};
-  const size_t size = Read(buffer.data(), buffer.size(), deadline);
-  input.append(buffer.data(), size);
-  return size > 0;
+  return Retry(socket_.get(), deadline, [&] { return TryReadInto(input); }) > 0;
 }
 
-bool SocketStream::Write(absl::string_view data, absl::Duration patience) {
+bool SocketStream::Write(absl::string_view data, absl::Duration stall_timeout) {
   while (!data.empty()) {
-    const size_t size = std::min(data.size(), kRecordSize);
-    const Deadline deadline = DeadlineIn(patience);
     const size_t sent =
-        ssl_ ? Drive(deadline,
-                     [&] { return SSL_write(ssl_.get(), data.data(), static_cast<int>(size)); })
-             : Retry(socket_.get(), POLLOUT, deadline,
-                     [&] { return send(socket_.get(), data.data(), size, MSG_NOSIGNAL); });
+        Retry(socket_.get(), DeadlineIn(stall_timeout), [&] { return TryWrite(data); });
     if (sent == 0) {
       Interrupt();
       return false;
@@ -146,21 +185,6 @@ bool SocketStream::Write(absl::string_view data, absl::Duration patience) {
     data.remove_prefix(sent);
   }
   return true;
-}
-
-void SocketStream::Finish(Deadline deadline) {
-  if (ssl_) Drive(deadline, [&] { return SSL_shutdown(ssl_.get()); });
-  shutdown(socket_.get(), SHUT_WR);
-  std::array<char, kRecordSize> unread{};
-  const auto discard = [&] { return recv(socket_.get(), unread.data(), unread.size(), 0); };
-  while (Clock::now() < deadline && Retry(socket_.get(), POLLIN, deadline, discard) > 0) {
-  }
-}
-
-void SocketStream::Interrupt() { shutdown(socket_.get(), SHUT_RDWR); }
-
-bool SocketStream::Closed() const {
-  return AwaitDescriptor(socket_.get(), POLLRDHUP, Clock::now());
 }
 
 }  // namespace mooring::base

@@ -19,6 +19,9 @@ namespace {
 
 constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 constexpr int kKeepAliveSeconds = 30;
+// Without this limit the kernel would copy megabytes of a response for each client that reads
+// slowly.
+constexpr int kMaxUnsentBytes = 64 << 10;
 
 class SocketAddress {
  public:
@@ -52,6 +55,14 @@ class SocketAddress {
   sockaddr_in6 v6_{};
 };
 
+std::string AddressOf(const sockaddr_storage& peer) {
+  const auto text = [](const auto& raw) {
+    return IpAddress::FromBytes({reinterpret_cast<const char*>(&raw), sizeof raw})->ToString();
+  };
+  return peer.ss_family == AF_INET ? text(reinterpret_cast<const sockaddr_in&>(peer).sin_addr)
+                                   : text(reinterpret_cast<const sockaddr_in6&>(peer).sin6_addr);
+}
+
 void SetOption(const Descriptor& socket, int level, int option, int value) {
   setsockopt(socket.get(), level, option, &value, sizeof value);
 }
@@ -79,15 +90,21 @@ absl::StatusOr<Listener> ListenTcp(const std::string& host, int port) {
   return Listener{std::move(socket), address.port()};
 }
 
-Descriptor AcceptTcp(const Listener& listener) {
-  Descriptor socket(accept4(listener.socket.get(), nullptr, nullptr, kSocketFlags));
-  if (socket) {
-    SetOption(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-    SetOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
-    SetOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, kKeepAliveSeconds);
-    SetOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, kKeepAliveSeconds);
+absl::StatusOr<Accepted> AcceptTcp(const Listener& listener) {
+  sockaddr_storage peer{};
+  socklen_t size = sizeof peer;
+  Descriptor socket(
+      accept4(listener.socket.get(), reinterpret_cast<sockaddr*>(&peer), &size, kSocketFlags));
+  if (!socket) {
+    if (errno == EAGAIN || errno == ECONNABORTED) return absl::NotFoundError("no client waits");
+    return absl::ErrnoToStatus(errno, "cannot accept a connection");
   }
-  return socket;
+  SetOption(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  SetOption(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kMaxUnsentBytes);
+  SetOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  SetOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, kKeepAliveSeconds);
+  SetOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, kKeepAliveSeconds);
+  return Accepted{std::move(socket), AddressOf(peer)};
 }
 
 absl::StatusOr<Descriptor> ConnectTcp(const std::string& host, int port, Deadline deadline) {

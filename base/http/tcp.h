@@ -14,10 +14,16 @@ struct Listener {
   int port = 0;
 };
 
-// As in Go, an empty or unspecified address stands for both families, if the machine has both.
+// As in Go, an empty or unspecified address means both families, if the machine has both.
 absl::StatusOr<Listener> ListenTcp(const std::string& host, int port);
-// The next client, with keep-alive probes and no send delay. If there is none, errno says why.
-Descriptor AcceptTcp(const Listener& listener);
+
+struct Accepted {
+  Descriptor socket;    // Has keep-alive probes and no send delay.
+  std::string address;  // The client's IP address.
+};
+
+// Takes the next client from the listener's queue. NotFound means that there is none.
+absl::StatusOr<Accepted> AcceptTcp(const Listener& listener);
 
 absl::StatusOr<Descriptor> ConnectTcp(const std::string& host, int port, Deadline deadline);
 

@@ -5,12 +5,9 @@
 #include <utility>
 #include <vector>
 
-#include "base/net/ip.h"
-#include "base/util/try.h"
+#include "absl/strings/str_cat.h"
 #include "openssl/err.h"
 #include "openssl/pool.h"
-#include "openssl/x509.h"
-#include "openssl/x509v3.h"
 
 namespace mooring::base {
 namespace {
@@ -66,36 +63,8 @@ absl::Status UseKeyPair(SSL* ssl, SharedPair pair) {
   return absl::OkStatus();
 }
 
-absl::Status TrustRoots(SSL_CTX* context, absl::string_view pem) {
-  X509_STORE* store = SSL_CTX_get_cert_store(context);
-  X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
-  if (pem.empty()) {
-    if (X509_STORE_set_default_paths(store) == 1) return absl::OkStatus();
-    return absl::InternalError(absl::StrCat("cannot load the system's roots: ", TlsError()));
-  }
-  MOORING_ASSIGN(const std::vector<Certificate> roots, ParseCertificates(pem));
-  for (const Certificate& root : roots) {
-    if (X509_STORE_add_cert(store, FromDer(d2i_X509, root.der).get()) != 1) {
-      return absl::InvalidArgumentError(absl::StrCat("cannot trust a certificate: ", TlsError()));
-    }
-  }
-  return absl::OkStatus();
-}
-
 void AcceptSignaturesAsGoDoes(SSL_CTX* context) {
   SSL_CTX_set_verify_algorithm_prefs(context, kSignatures.data(), kSignatures.size());
-}
-
-absl::Status ExpectServerName(SSL* ssl, const std::string& name) {
-  X509_VERIFY_PARAM* check = SSL_get0_param(ssl);
-  X509_VERIFY_PARAM_set_hostflags(check, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
-  const std::optional<IpAddress> ip = IpAddress::Parse(name);
-  const bool ok = ip ? X509_VERIFY_PARAM_set1_ip(check, Bytes(ip->bytes()), ip->bytes().size()) == 1
-                     : X509_VERIFY_PARAM_set1_host(check, name.data(), name.size()) == 1 &&
-                           SSL_set_tlsext_host_name(ssl, name.c_str()) == 1;
-  if (ok) return absl::OkStatus();
-  ERR_clear_error();
-  return absl::InvalidArgumentError(absl::StrCat("\"", name, "\" cannot be a server's name"));
 }
 
 std::vector<std::string> PeerChain(const SSL* ssl) {

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "absl/strings/string_view.h"
 #include "base/pki/boringssl.h"
 #include "base/pki/x509.h"
 #include "openssl/ssl.h"
@@ -16,14 +15,8 @@ namespace mooring::base {
 // Makes the connection present this chain and sign with its key. The connection keeps the pair.
 absl::Status UseKeyPair(SSL* ssl, std::shared_ptr<const KeyPair> pair);
 
-// Trusts every certificate in `pem`, intermediates too, as Go does. Empty: the system's roots.
-absl::Status TrustRoots(SSL_CTX* context, absl::string_view pem);
-
 // Adds Ed25519 and P-521 to what the peer may sign with.
 void AcceptSignaturesAsGoDoes(SSL_CTX* context);
-
-// Asks for this name or IP address, and requires it among the certificate's alternative names.
-absl::Status ExpectServerName(SSL* ssl, const std::string& name);
 
 // Returns the certificates that the peer sent, in DER with the leaf first.
 std::vector<std::string> PeerChain(const SSL* ssl);

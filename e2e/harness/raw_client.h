@@ -7,7 +7,7 @@
 
 namespace mooring::e2e {
 
-// One end of a plain TCP connection, for saying what an HTTP client would not.
+// One end of a plain TCP connection, for sending bytes that an HTTP client would not.
 class RawClient {
  public:
   RawClient(const std::string& address, int port);
@@ -15,7 +15,7 @@ class RawClient {
 
   // Does nothing if the peer has gone.
   void Send(const std::string& bytes);
-  // Up to and with `end`. Less if the peer closes first, or is silent for 90 s.
+  // Returns the bytes up to and including `end`, or fewer if the peer closes or is silent for 90 s.
   std::string ReadUntil(const std::string& end);
   int descriptor() const { return socket_.get(); }
 

@@ -14,6 +14,7 @@
 #include "kubelet/cli/approver_setup.h"
 #include "kubelet/cli/command.h"
 #include "kubelet/cli/commands.h"
+#include "base/util/text.h"
 
 namespace mooring::cli {
 namespace {
@@ -41,20 +42,19 @@ absl::StatusOr<std::unique_ptr<base::HttpServer>> Listen(absl::string_view addre
 
 // Every answer passes through the loop, so /healthz fails if that is stuck, but not for an outage
 // of the API server, which a restart would not fix.
-void Answer(base::RealLoop& loop, const approver::Controller& controller, HttpExchange& exchange) {
-  const std::string& path = exchange.request().path;
-  absl::Status readiness;
-  std::string metrics;
-  loop.Run([&] {
-    readiness = controller.Readiness();
-    if (path == "/metrics") metrics = controller.Metrics();
-  });
-  if (path == "/metrics") return exchange.Respond(200, "text/plain; version=0.0.4", metrics);
-  if (path == "/healthz" || (path == "/readyz" && readiness.ok())) {
-    return exchange.Respond(200, "text/plain", "ok");
+void Answer(const approver::Controller& controller, base::PendingRequest& pending) {
+  const std::string& path = pending.request().path;
+  if (path == "/metrics") {
+    return pending.Respond(200, "text/plain; version=0.0.4", controller.Metrics());
   }
-  if (path == "/readyz") return exchange.Respond(503, "text/plain", readiness.message());
-  exchange.Respond(404, "text/plain", "try /healthz, /readyz or /metrics");
+  const absl::Status readiness = controller.Readiness();
+  if (path == "/healthz" || (path == "/readyz" && readiness.ok())) {
+    return pending.Respond(200, "text/plain", "ok");
+  }
+  if (path == "/readyz") {
+    return pending.Respond(503, "text/plain", base::Printable(readiness.message()));
+  }
+  pending.Respond(404, "text/plain", "try /healthz, /readyz or /metrics");
 }
 
 }  // namespace
@@ -84,9 +84,9 @@ int Approve(const std::vector<std::string>& args) {
     controller.emplace(running.env(), running.client(), setup->policy, setup->view, flags.dry_run);
   });
   if (server) {
-    server->Serve([&](HttpExchange& exchange, const std::vector<std::string>& /*peer*/) {
-      Answer(running.loop(), *controller, exchange);
-    });
+    server->Serve({.route = [&](const std::shared_ptr<base::PendingRequest>& pending) {
+      running.loop().Post([&controller, pending] { Answer(*controller, *pending); });
+    }});
   }
   stop.Wait();
   server.reset();

@@ -2,52 +2,68 @@
 
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+#include "base/env/file_follower.h"
+#include "base/env/watchdog.h"
 #include "base/pki/pem.h"
-#include "base/tls/tls.h"
 #include "base/util/try.h"
-#include "openssl/x509.h"
-#include "openssl/x509v3.h"
 
 namespace mooring::kubelet {
 
-struct ClientCa::Roots {
-  bssl::UniquePtr<SSL_CTX> context{SSL_CTX_new(TLS_method())};
-};
+absl::StatusOr<bool> ClientCa::Trust(const absl::StatusOr<std::string>& pem) {
+  MOORING_TRY(pem.status());
+  if (pem->empty()) return absl::InvalidArgumentError("it is empty");
+  const base::MutexLock lock(mutex_);
+  if (*pem == pem_) return false;
+  MOORING_ASSIGN(roots_, base::TrustBundle::Parse(*pem));
+  pem_ = *pem;
+  return true;
+}
 
-absl::Status ClientCa::Trust(absl::string_view pem) {
-  // To TrustRoots that would mean every public authority.
-  if (pem.empty()) return absl::InvalidArgumentError("it is empty");
-  auto roots = std::make_shared<const Roots>();
-  MOORING_TRY(base::TrustRoots(roots->context.get(), pem));
-  const std::lock_guard lock(mutex_);
-  roots_ = std::move(roots);
-  return absl::OkStatus();
+base::Handle ClientCa::Follow(base::Env& env, const std::string& path) {
+  // A tool that rewrites the file in place leaves it empty for a moment.
+  constexpr absl::Duration kRewriteTime = absl::Seconds(2);
+  struct Following {
+    base::Watchdog watchdog;
+    base::Handle clock;
+    base::Handle file;
+  };
+  std::unique_ptr<Following> following(new Following{
+      .watchdog = {env,
+                   "client CA",
+                   {.reason = base::Reason("ClientCaUnusable"),
+                    .message = absl::StrCat("the secure port keeps the client CAs that it had, "
+                                            "because it cannot use ",
+                                            path),
+                    .remedy = absl::StrCat("put the CAs' certificates, in PEM, in ", path,
+                                           " (--client-ca-file)")}}});
+  const auto read_clock = [this, &env] {
+    const base::MutexLock lock(mutex_);
+    clock_skew_ = env.cluster_clock.skew();
+  };
+  read_clock();
+  following->clock = env.cluster_clock.Subscribe(read_clock);
+  following->file = base::FollowFiles(
+      env, {path}, [=, this, &env, &watchdog = following->watchdog](const auto& contents) {
+        const absl::StatusOr<bool> changed = Trust(contents.front());
+        if (!changed.ok()) {
+          watchdog.Expect(kRewriteTime);
+          return watchdog.NoteError(changed.status());
+        }
+        watchdog.Satisfy();
+        if (*changed) env.log.Info("Trusting the client CA file's new content", {{"path", path}});
+      });
+  return base::Handle::Own(std::move(following));
 }
 
 absl::StatusOr<base::Names> ClientCa::Verify(const std::vector<std::string>& chain,
                                              absl::Time now) const {
-  std::unique_lock lock(mutex_);
-  const std::shared_ptr<const Roots> roots = roots_;
-  lock.unlock();
-  if (!roots || chain.empty())
-    return absl::UnauthenticatedError("there is no client CA, or no certificate");
-  const bssl::UniquePtr<STACK_OF(X509)> sent(sk_X509_new_null());
-  for (const std::string& der : chain) {
-    bssl::UniquePtr<X509> certificate = base::FromDer(d2i_X509, der);
-    if (!certificate) return absl::UnauthenticatedError("a certificate is damaged");
-    bssl::PushToStack(sent.get(), std::move(certificate));
-  }
-  const bssl::UniquePtr<X509_STORE_CTX> check(X509_STORE_CTX_new());
-  if (X509_STORE_CTX_init(check.get(), SSL_CTX_get_cert_store(roots->context.get()),
-                          sk_X509_value(sent.get(), 0), sent.get()) != 1 ||
-      X509_STORE_CTX_set_purpose(check.get(), X509_PURPOSE_SSL_CLIENT) != 1) {
-    return absl::InternalError(base::TlsError());
-  }
-  X509_STORE_CTX_set_time(check.get(), 0, absl::ToTimeT(now));
-  if (X509_verify_cert(check.get()) != 1) {
-    return absl::UnauthenticatedError(
-        X509_verify_cert_error_string(X509_STORE_CTX_get_error(check.get())));
-  }
+  base::MutexLock lock(mutex_);
+  const std::shared_ptr<const base::TrustBundle> roots = roots_;
+  now += clock_skew_;
+  lock.Unlock();
+  if (!roots) return absl::UnauthenticatedError("the client CA file has not been read");
+  MOORING_TRY(roots->Verify(chain, {.usage = base::CertificateUsage::kClient, .now = now}));
   MOORING_ASSIGN(const auto leaf,
                  base::ParseCertificates(base::EncodePem("CERTIFICATE", chain.front())));
   if (leaf.front().names.common_name.empty())

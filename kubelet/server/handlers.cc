@@ -4,64 +4,19 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
-#include "base/util/try.h"
+#include "base/util/text.h"
 #include "kubelet/config/configz.h"
 
 namespace mooring::kubelet {
 namespace {
 
 constexpr absl::string_view kText = "text/plain; charset=utf-8";
+constexpr absl::string_view kNotFound = "404 page not found";
+constexpr absl::Duration kThreadRetryPeriod = absl::Seconds(5);
 
-void Refuse(HttpExchange& exchange, int status, absl::string_view message) {
-  exchange.Respond(status, kText, absl::StrCat(message, "\n"));
+void Refuse(base::PendingRequest& request, int status, absl::string_view message) {
+  request.Respond(status, kText, base::Printable(message) + "\n");
 }
-
-void NotFound(HttpExchange& exchange) { Refuse(exchange, 404, "404 page not found"); }
-
-// Answers the request itself unless the route exists and takes the method.
-bool Routable(HttpExchange& exchange, const Route& route) {
-  if (route.endpoint == Endpoint::kNone) {
-    NotFound(exchange);
-  } else if (route.verb.empty()) {
-    Refuse(exchange, 405, "Method not allowed");
-  } else {
-    return true;
-  }
-  return false;
-}
-
-void HandOver(HttpExchange& exchange, const HttpHandler& handler, bool enabled) {
-  if (!enabled) return Refuse(exchange, 405, "Debug endpoints are disabled.");
-  if (!handler)
-    return Refuse(exchange, 501,
-                  "This node's agent does not implement this: it runs no containers.");
-  handler(exchange);
-}
-
-// An exchange whose request says who asks, and no longer holds the credential.
-class AdmittedExchange final : public HttpExchange {
- public:
-  AdmittedExchange(HttpExchange& inner, Caller caller) : inner_(inner), request_(inner.request()) {
-    request_.user = std::move(caller.name);
-    request_.groups = std::move(caller.groups);
-    std::erase_if(request_.headers,
-                  [](const auto& header) { return header.first == "authorization"; });
-  }
-
-  const HttpRequest& request() const override { return request_; }
-  void Respond(int status, absl::string_view content_type, absl::string_view body) override {
-    inner_.Respond(status, content_type, body);
-  }
-  void Stream(absl::string_view content_type) override { inner_.Stream(content_type); }
-  void Upgrade(const HttpFields& headers) override { inner_.Upgrade(headers); }
-  bool Write(absl::string_view data) override { return inner_.Write(data); }
-  size_t Read(char* buffer, size_t size) override { return inner_.Read(buffer, size); }
-  bool Closed() override { return inner_.Closed(); }
-
- private:
-  HttpExchange& inner_;
-  HttpRequest request_;
-};
 
 std::string DescribeHealth(absl::Duration heartbeat_age, bool lapsed,
                            const std::vector<Wait>& waits) {
@@ -71,138 +26,156 @@ std::string DescribeHealth(absl::Duration heartbeat_age, bool lapsed,
                     absl::FormatDuration(absl::Trunc(heartbeat_age, absl::Seconds(1))), "\n");
   }
   for (const Wait& wait : waits) {
-    absl::StrAppend(&text, "[!]waiting ", wait.reason, ": ", wait.message,
-                    "\n   remedy: ", wait.remedy, "\n");
+    absl::StrAppend(&text, "[!]waiting ", wait.reason, ": ", base::Printable(wait.message),
+                    "\n   remedy: ", base::Printable(wait.remedy), "\n");
   }
   return text + (lapsed ? "healthz check failed\n" : "healthz check passed\n");
 }
 
 }  // namespace
 
-Handlers::Handlers(const ServedNode& node, const ClientCa& client_ca, EmbedderRoutes routes)
-    : options_(node.options),
-      log_(node.env.log),
-      routes_(std::move(routes)),
-      gateway_(node.loop),
-      access_(options_, node.loop, client_ca,
-              [this](kube::Request request) { return CallApi(std::move(request)); }),
-      node_(node),
-      metrics_(node) {
-  for (const auto& [prefix, handler] : routes_.extra) extra_prefixes_.push_back(prefix);
-  gateway_.Open(node.env.waits);
+Handlers::Handlers(const ServedNode& node, EmbedderRoutes routes)
+    : node_(node),
+      routes_(std::make_shared<const EmbedderRoutes>(std::move(routes))),
+      access_(node.env, node.options,
+              [&client = node.client](kube::Request request, auto done) {
+                return client.Call(std::move(request), std::move(done));
+              }),
+      metrics_(node),
+      threads_(
+          node.env, "handler threads",
+          {.reason = base::Reason("PortNotServing"),
+           .message = "the secure port cannot run the embedder's handlers",
+           .remedy = "raise the limit on tasks (TasksMax in the systemd unit, or ulimit -u)"}) {
+  for (const auto& [prefix, handler] : routes_->extra) extra_prefixes_.push_back(prefix);
 }
 
-void Handlers::Stop() {
-  gateway_.Close();
-  metrics_.reset();
-}
-
-void Handlers::ServeSecure(HttpExchange& exchange, const std::vector<std::string>& peer) {
-  const Route route =
-      ParseRoute(exchange.request().method, exchange.request().path, extra_prefixes_);
-  if (!Routable(exchange, route)) return;
-  std::optional<Caller> caller = Admit(exchange, peer, route);
-  if (!caller) return;
-  AdmittedExchange admitted(exchange, *std::move(caller));
-  Dispatch(admitted, route, options_.enable_debugging_handlers);
-}
-
-void Handlers::ServeReadOnly(HttpExchange& exchange) {
-  const Route route = ParseRoute(exchange.request().method, exchange.request().path);
-  if (Routable(exchange, route)) Dispatch(exchange, route, false);
-}
-
-void Handlers::ServeLiveness(HttpExchange& exchange) {
-  const Route route = ParseRoute(exchange.request().method, exchange.request().path);
-  if (route.endpoint != Endpoint::kHealthz) return NotFound(exchange);
-  // A restart would not bring the API server back, so heartbeats do not count here.
-  if (Routable(exchange, route)) Health(exchange, false);
-}
-
-absl::StatusOr<std::string> Handlers::CallApi(kube::Request request) {
-  absl::StatusOr<std::string> reply = gateway_.AwaitValue<std::string>(
-      {}, [&](auto done) { return node_.client.Call(std::move(request), std::move(done)); });
-  if (reply.ok()) reviews_failing_ = false;
-  return reply;
-}
-
-std::optional<Caller> Handlers::Admit(HttpExchange& exchange, const std::vector<std::string>& peer,
-                                      const Route& route) {
-  const HttpRequest& request = exchange.request();
-  absl::StatusOr<Caller> caller = access_.Authenticate(peer, request.Header("authorization"));
-  const absl::Status status = caller.ok() ? access_.Authorize(*caller, route) : caller.status();
-  if (status.ok()) return *std::move(caller);
-  log_.Verbose(2, "Refusing a request", {{"path", request.path}, {"err", status}});
-  if (absl::IsUnauthenticated(status)) {
-    exchange.Respond(401, kText, "Unauthorized");
-  } else if (absl::IsPermissionDenied(status)) {
-    Refuse(exchange, 403, status.message());
-  } else {
-    if (!reviews_failing_.exchange(true)) {
-      log_.Warning("Refusing the port's clients, since the API server cannot vouch for them",
-                   {{"err", status}});
-    }
-    Refuse(exchange, 500,
-           "This node cannot check the request with the API server; its log says why.");
+void Handlers::Serve(PortKind port, Request request,
+                     std::optional<absl::StatusOr<base::Names>> certificate) {
+  HttpRequest& http = request->request();
+  const Route route = port == PortKind::kSecure
+                          ? ParseRoute(http.method, http.path, extra_prefixes_)
+                          : ParseRoute(http.method, http.path);
+  if (route.endpoint == Endpoint::kNone ||
+      (port == PortKind::kHealthz && route.endpoint != Endpoint::kHealthz)) {
+    return Refuse(*request, 404, kNotFound);
   }
-  return std::nullopt;
+  if (route.verb.empty()) return Refuse(*request, 405, "Method not allowed");
+  if (port != PortKind::kSecure) return Dispatch(port, request, route);
+
+  const Credentials credentials{.address = request->peer().address,
+                                .certificate = std::move(certificate),
+                                .authorization = std::string(http.Header("authorization"))};
+  // The embedder's handlers have no use for the client's token.
+  std::erase_if(http.headers, [](const auto& header) { return header.first == "authorization"; });
+  steps_[request] = access_.Authenticate(
+      credentials, [this, request, route](const absl::StatusOr<Caller>& caller) {
+        if (!caller.ok()) return RefuseAccess(request, caller.status());
+        Authorize(request, route, *caller);
+      });
 }
 
-void Handlers::Dispatch(HttpExchange& exchange, const Route& route, bool debugging) {
+void Handlers::Abandon(const std::weak_ptr<base::PendingRequest>& request) {
+  steps_.erase(request.lock());
+}
+
+void Handlers::Authorize(const Request& request, const Route& route, const Caller& caller) {
+  if (caller.name != kAnonymousUser) request->SetAuthenticated(true);
+  request->request().user = caller.name;
+  request->request().groups = caller.groups;
+  steps_[request] = access_.Authorize(caller, route, [this, request, route](absl::Status status) {
+    if (!status.ok()) return RefuseAccess(request, status);
+    const auto finished = steps_.extract(request);
+    // An anonymous client that is allowed in must not be displaced by those that are not.
+    if (request->request().user == kAnonymousUser) request->SetAuthenticated(true);
+    Dispatch(PortKind::kSecure, request, route);
+  });
+}
+
+void Handlers::RefuseAccess(const Request& request, const absl::Status& error) {
+  const auto finished = steps_.extract(request);
+  node_.env.log.Verbose(
+      2, "Refusing a request",
+      {{"client", request->peer().address}, {"path", request->request().path}, {"err", error}});
+  if (absl::IsUnauthenticated(error)) {
+    request->SetAuthenticated(false);
+    request->Respond(401, kText, "Unauthorized");
+  } else if (absl::IsPermissionDenied(error)) {
+    // Every pod has a valid token, so a token alone must not earn a lasting place.
+    request->SetAuthenticated(false);
+    Refuse(*request, 403, error.message());
+  } else {
+    Refuse(*request, 500,
+           "This node cannot check the request with the API server; `mooring status` says why.");
+  }
+}
+
+void Handlers::Dispatch(PortKind port, const Request& request, const Route& route) {
+  const bool debugging = port == PortKind::kSecure && node_.options.enable_debugging_handlers;
   switch (route.endpoint) {
     case Endpoint::kHealthz:
-      return Health(exchange, true);
+      return ServeHealth(port, *request);
     case Endpoint::kMetrics:
-      return Metrics(exchange);
+      return request->Respond(200, "text/plain; version=0.0.4; charset=utf-8", metrics_.Text());
     case Endpoint::kPods:
-      return Pods(exchange);
+      return ServePods(request);
     case Endpoint::kConfigz:
-      return debugging ? exchange.Respond(200, kube::kJson, ConfigzJson(options_))
-                       : NotFound(exchange);
+      if (!debugging) return Refuse(*request, 404, kNotFound);
+      return request->Respond(200, kube::kJson, ConfigzJson(node_.options));
     case Endpoint::kContainerLogs:
-      return HandOver(exchange, routes_.container_logs, debugging);
+      return RunEmbedderHandler(request, routes_->container_logs, debugging);
     case Endpoint::kExec:
-      return HandOver(exchange, routes_.exec, debugging);
+      return RunEmbedderHandler(request, routes_->exec, debugging);
     case Endpoint::kAttach:
-      return HandOver(exchange, routes_.attach, debugging);
+      return RunEmbedderHandler(request, routes_->attach, debugging);
     case Endpoint::kPortForward:
-      return HandOver(exchange, routes_.port_forward, debugging);
+      return RunEmbedderHandler(request, routes_->port_forward, debugging);
     case Endpoint::kExtra:
-      return HandOver(exchange, routes_.extra.at(route.prefix), true);
+      return RunEmbedderHandler(request, routes_->extra.at(route.prefix), true);
     case Endpoint::kNone:
-      return NotFound(exchange);
+      return Refuse(*request, 404, kNotFound);
   }
 }
 
-void Handlers::Health(HttpExchange& exchange, bool needs_heartbeat) {
-  absl::Duration age;
-  std::vector<Wait> waits;
-  const absl::Status running = gateway_.Run([&] {
-    age = node_.presence.state().heartbeat_age;
-    waits = node_.env.waits.List();
-  });
-  if (!running.ok()) return Refuse(exchange, 503, running.message());
-  const bool lapsed = needs_heartbeat && age > options_.node_lease_duration;
+void Handlers::ServeHealth(PortKind port, base::PendingRequest& request) const {
+  const absl::Duration age = node_.presence.state().heartbeat_age;
+  // The healthz port is a liveness check, and a restart would not bring the API server back.
+  const bool lapsed = port != PortKind::kHealthz && age > node_.options.node_lease_duration;
   const bool verbose = absl::c_any_of(
-      exchange.request().query, [](const auto& parameter) { return parameter.first == "verbose"; });
-  exchange.Respond(lapsed ? 500 : 200, kText,
-                   lapsed || verbose ? DescribeHealth(age, lapsed, waits) : "ok");
+      request.request().query, [](const auto& parameter) { return parameter.first == "verbose"; });
+  request.Respond(lapsed ? 500 : 200, kText,
+                  lapsed || verbose ? DescribeHealth(age, lapsed, node_.env.waits.List()) : "ok");
 }
 
-void Handlers::Metrics(HttpExchange& exchange) {
-  std::string text;
-  const absl::Status running = gateway_.Run([&] {
-    if (metrics_) text = metrics_->Text();
+void Handlers::ServePods(const Request& request) {
+  steps_[request] = node_.pods.List([this, request](const absl::StatusOr<PodList>& list) {
+    const auto finished = steps_.extract(request);
+    if (!list.ok()) return Refuse(*request, 503, list.status().message());
+    request->Respond(200, kube::kJson, list->json);
   });
-  if (!running.ok()) return Refuse(exchange, 503, running.message());
-  exchange.Respond(200, "text/plain; version=0.0.4; charset=utf-8", text);
 }
 
-void Handlers::Pods(HttpExchange& exchange) {
-  const absl::StatusOr<PodList> list =
-      gateway_.AwaitValue<PodList>({}, [&](auto done) { return node_.pods.List(std::move(done)); });
-  if (!list.ok()) return Refuse(exchange, 503, list.status().message());
-  exchange.Respond(200, kube::kJson, *list->json);
+void Handlers::RunEmbedderHandler(const Request& request, const HttpHandler& handler,
+                                  bool enabled) {
+  if (!enabled) return Refuse(*request, 405, "Debug endpoints are disabled.");
+  if (!handler) {
+    return Refuse(*request, 501,
+                  "This node's agent does not implement this: it runs no containers.");
+  }
+  const absl::Status started = node_.hooks.Spawn(
+      "a route's handler", [request, &handler, owner = routes_] { request->RunHandler(handler); });
+  if (!started.ok()) Refuse(*request, 503, started.message());
+  NoteThreadStart(started);
+}
+
+void Handlers::NoteThreadStart(const absl::Status& status) {
+  if (status.ok()) {
+    thread_retry_.Reset();
+    return threads_.Satisfy();
+  }
+  threads_.Fail(status);
+  thread_retry_ = node_.env.loop.After(
+      kThreadRetryPeriod, [this] { NoteThreadStart(node_.hooks.Spawn("a probe", [] {})); });
 }
 
 }  // namespace mooring::kubelet

@@ -1,16 +1,17 @@
 #pragma once
 
-#include <atomic>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "base/event/real_loop.h"
-#include "base/log/log.h"
-#include "kubelet/gateway/gateway.h"
-#include "kubelet/pods/pod_source.h"
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "base/env/watchdog.h"
+#include "base/event/handle.h"
+#include "base/http/http_server.h"
 #include "kubelet/server/access.h"
-#include "kubelet/server/client_ca.h"
 #include "kubelet/server/node_metrics.h"
 #include "kubelet/server/routes.h"
 #include "kubelet/server/served_node.h"
@@ -18,39 +19,45 @@
 
 namespace mooring::kubelet {
 
-// Answers the requests of all three ports.
+enum class PortKind { kSecure, kReadOnly, kHealthz };
+
+// Answers the requests of all three ports. A request to the secure port is routed, authenticated,
+// authorised and then answered; the plain ports skip the middle two steps. All of that happens on
+// the loop without blocking, and only an embedder's handler gets a thread.
 class Handlers {
  public:
-  // On the loop. The references outlive it.
-  Handlers(const ServedNode& node, const ClientCa& client_ca, EmbedderRoutes routes);
-  // On the loop, before it is destroyed. Requests that wait, and later ones, get an error.
-  void Stop();
+  using Request = std::shared_ptr<base::PendingRequest>;
 
-  // On the servers' threads.
-  void ServeSecure(HttpExchange& exchange, const std::vector<std::string>& peer);
-  void ServeReadOnly(HttpExchange& exchange);
-  void ServeLiveness(HttpExchange& exchange);
+  Handlers(const ServedNode& node, EmbedderRoutes routes);
+  Handlers(const Handlers&) = delete;
+  Handlers& operator=(const Handlers&) = delete;
+
+  // `certificate` is as in Credentials.
+  void Serve(PortKind port, Request request,
+             std::optional<absl::StatusOr<base::Names>> certificate);
+  // Stops working on a request whose client has gone, if it is still unanswered.
+  void Abandon(const std::weak_ptr<base::PendingRequest>& request);
 
  private:
-  absl::StatusOr<std::string> CallApi(kube::Request request);
-  // Answers the request itself unless the client may go on.
-  std::optional<Caller> Admit(HttpExchange& exchange, const std::vector<std::string>& peer,
-                              const Route& route);
-  void Dispatch(HttpExchange& exchange, const Route& route, bool debugging);
-  void Health(HttpExchange& exchange, bool needs_heartbeat);
-  void Metrics(HttpExchange& exchange);
-  void Pods(HttpExchange& exchange);
+  void Authorize(const Request& request, const Route& route, const Caller& caller);
+  void RefuseAccess(const Request& request, const absl::Status& error);
+  void Dispatch(PortKind port, const Request& request, const Route& route);
+  void ServeHealth(PortKind port, base::PendingRequest& request) const;
+  void ServePods(const Request& request);
+  void RunEmbedderHandler(const Request& request, const HttpHandler& handler, bool enabled);
+  // Shows PortNotServing from a failure to start a thread until one can be started again.
+  void NoteThreadStart(const absl::Status& status);
 
-  const Options& options_;
-  const base::Logger log_;
-  const EmbedderRoutes routes_;
-  std::vector<std::string> extra_prefixes_;
-  Gateway gateway_;
-  Access access_;
-  std::atomic<bool> reviews_failing_ = false;
-  // Used on the loop.
   const ServedNode node_;
-  std::optional<NodeMetrics> metrics_;
+  // Handlers that are still running share it.
+  const std::shared_ptr<const EmbedderRoutes> routes_;
+  std::vector<std::string> extra_prefixes_;
+  Access access_;
+  NodeMetrics metrics_;
+  base::Watchdog threads_;
+  base::Handle thread_retry_;
+  // The step that each unanswered request is waiting for.
+  std::map<Request, base::Handle> steps_;
 };
 
 }  // namespace mooring::kubelet

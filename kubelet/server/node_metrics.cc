@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/util/text.h"
 #include "base/util/version.h"
 
 namespace mooring::kubelet {
@@ -34,12 +35,13 @@ NodeMetrics::NodeMetrics(const ServedNode& node)
   subscription_ = serving->Subscribe([this, serving] {
     const auto old = std::exchange(serving_pair_, serving->pair());
     if (!old || !serving_pair_ || old->leaf().der == serving_pair_->leaf().der) return;
-    serving_ages_.Observe(absl::ToDoubleSeconds(node_.env.loop.Now() - old->leaf().not_before));
+    serving_ages_.Observe(
+        absl::ToDoubleSeconds(node_.env.cluster_clock.Now() - old->leaf().not_before));
   });
 }
 
 void NodeMetrics::AddCertificates(base::MetricsText& metrics) const {
-  const absl::Time now = node_.env.loop.Now();
+  const absl::Time now = node_.env.cluster_clock.Now();
   metrics.Gauge(
       "kubelet_certificate_manager_client_ttl_seconds",
       "Seconds until the client certificate expires; negative after that, +Inf if there is none.",
@@ -63,7 +65,7 @@ std::string NodeMetrics::Text() const {
   AddCertificates(metrics);
   const nodestatus::Presence::State state = node_.presence.state();
   metrics.Gauge("kubelet_node_name", "Always 1; the label is the node's name.", 1,
-                {{"node", node_.options.node_name}});
+                {{"node", base::Printable(node_.options.node_name)}});
   metrics.Gauge("mooring_build_info", "Always 1; the label is Mooring's version.", 1,
                 {{"version", std::string(base::kVersion)}});
   metrics.Gauge("mooring_heartbeat_age_seconds",
@@ -81,7 +83,8 @@ std::string NodeMetrics::Text() const {
     const auto& [method, status] = kind;
     metrics.Counter("rest_client_requests_total",
                     "Requests to the API server, by status and method.", static_cast<double>(count),
-                    {{"code", status == 0 ? "<error>" : absl::StrCat(status)}, {"method", method}});
+                    {{"code", status == 0 ? "<error>" : absl::StrCat(status)},
+                     {"method", base::Printable(method)}});
   }
   return metrics.text();
 }

@@ -10,7 +10,7 @@
 
 namespace mooring::kubelet {
 
-// What /metrics says of a node; docs/metrics.md is the reference. Used on the loop.
+// Renders a node's /metrics, which docs/metrics.md describes. Used on the loop.
 class NodeMetrics {
  public:
   explicit NodeMetrics(const ServedNode& node);

@@ -1,14 +1,17 @@
 #include "kubelet/server/ports.h"
 
+#include <map>
+#include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
-#include "base/env/file_follower.h"
+#include "absl/strings/str_cat.h"
+#include "base/env/watchdog.h"
 #include "base/fs/files.h"
 #include "base/http/http_server.h"
 #include "base/tls/server_tls.h"
 #include "base/util/try.h"
-#include "kubelet/server/client_ca.h"
 #include "kubelet/server/handlers.h"
 
 namespace mooring::kubelet {
@@ -16,35 +19,50 @@ namespace {
 
 using base::HttpServer;
 
-// The plain ports have few honest clients, and all three share the process's limit on open files.
-constexpr size_t kPlainConnections = 64;
+constexpr size_t kSecureConnections = 1024;
+constexpr size_t kPlainConnections = 256;
+// Together the ports may take five eighths of the descriptors, which leaves the node the rest.
+constexpr double kSecureDescriptorShare = 0.25;
+constexpr double kPlainDescriptorShare = 0.0625;
+constexpr absl::Duration kAcceptFailureLimit = absl::Seconds(3);
 
-absl::Status Bind(absl::string_view flag, const HttpServer::Options& options,
-                  std::unique_ptr<HttpServer>& server) {
-  absl::StatusOr<std::unique_ptr<HttpServer>> bound = HttpServer::Listen(options);
-  if (!bound.ok()) {
-    return absl::IsInvalidArgument(bound.status()) ? bound.status()
-                                                   : base::Within(flag, bound.status());
-  }
-  server = *std::move(bound);
-  return absl::OkStatus();
+absl::StatusOr<bssl::UniquePtr<SSL_CTX>> NewTlsContext(const Options& options,
+                                                       const base::Logger& log) {
+  return base::NewServerContext({.min_version = options.tls_min_version,
+                                 .cipher_suites = options.tls_cipher_suites,
+                                 .curves = options.tls_curve_preferences},
+                                log);
 }
 
 class BoundPorts final : public Ports {
  public:
+  explicit BoundPorts(std::shared_ptr<ClientCa> client_ca) : client_ca_(std::move(client_ca)) {}
+
   absl::Status Open(const Options& options, const base::Logger& log) {
-    if (options.enable_server) MOORING_TRY(OpenSecure(options, log));
+    if (options.enable_server) {
+      MOORING_ASSIGN(std::shared_ptr<SSL_CTX> tls, NewTlsContext(options, log));
+      MOORING_TRY(Bind(PortKind::kSecure, "--port",
+                       {.address = options.address,
+                        .port = options.port,
+                        .tls = std::move(tls),
+                        .log = log,
+                        .max_connections = kSecureConnections,
+                        .descriptor_share = kSecureDescriptorShare}));
+    }
     const auto plain = [&](const std::string& address, int port) {
-      return HttpServer::Options{
-          .address = address, .port = port, .log = log, .max_connections = kPlainConnections};
+      return HttpServer::Options{.address = address,
+                                 .port = port,
+                                 .log = log,
+                                 .max_connections = kPlainConnections,
+                                 .descriptor_share = kPlainDescriptorShare};
     };
     if (options.healthz_port != 0) {
-      MOORING_TRY(Bind("--healthz-port", plain(options.healthz_bind_address, options.healthz_port),
-                       healthz_));
+      MOORING_TRY(Bind(PortKind::kHealthz, "--healthz-port",
+                       plain(options.healthz_bind_address, options.healthz_port)));
     }
     if (options.read_only_port != 0) {
-      MOORING_TRY(
-          Bind("--read-only-port", plain(options.address, options.read_only_port), read_only_));
+      MOORING_TRY(Bind(PortKind::kReadOnly, "--read-only-port",
+                       plain(options.address, options.read_only_port)));
       log.Warning(
           "The read-only port shows this node's pods to anyone who can reach it; `mooring pods` "
           "needs no such port",
@@ -54,105 +72,117 @@ class BoundPorts final : public Ports {
   }
 
   ~BoundPorts() override {
-    if (loop_ != nullptr) {
-      loop_->Run([this] {
-        following_.clear();
-        handlers_->Stop();
-      });
-    }
-  }
-
-  int port() const override { return secure_ ? secure_->port() : 0; }
-
-  void Serve(const ServedNode& node, EmbedderRoutes routes) override {
-    loop_ = &node.loop;
-    handlers_ = std::make_unique<Handlers>(node, client_ca_, std::move(routes));
-    if (healthz_)
-      healthz_->Serve(
-          [this](HttpExchange& exchange, const auto&) { handlers_->ServeLiveness(exchange); });
-    if (read_only_) {
-      read_only_->Serve(
-          [this](HttpExchange& exchange, const auto&) { handlers_->ServeReadOnly(exchange); });
-    }
-    if (!secure_) return;
-    if (node.serving_certificate != nullptr) FollowCertificate(*node.serving_certificate);
-    if (!node.options.client_ca_file.empty()) FollowClientCa(node.env, node.options.client_ca_file);
-    secure_->Serve([this](HttpExchange& exchange, const auto& peer) {
-      handlers_->ServeSecure(exchange, peer);
+    if (loop_ == nullptr) return;
+    loop_->Run([this] { following_.clear(); });
+    servers_.clear();
+    // The loop runs tasks in order, so this comes after all that the servers have posted.
+    loop_->Run([this] {
+      handlers_.reset();
+      accepting_.clear();
     });
   }
 
- private:
-  absl::Status OpenSecure(const Options& options, const base::Logger& log) {
-    if (!options.client_ca_file.empty()) {
-      MOORING_TRY(Trust(base::RealFiles()->Read(options.client_ca_file)));
+  int port() const override { return secure_port_; }
+
+  void Serve(const ServedNode& node, EmbedderRoutes routes) override {
+    loop_ = &node.loop;
+    handlers_ = std::make_unique<Handlers>(node, std::move(routes));
+    if (secure_port_ != 0) {
+      if (node.serving_certificate != nullptr) FollowCertificate(*node.serving_certificate);
+      accepts_certificates_ = !node.options.client_ca_file.empty();
+      if (accepts_certificates_) {
+        following_.push_back(client_ca_->Follow(node.env, node.options.client_ca_file));
+      }
     }
-    return Bind("--port",
-                {.address = options.address,
-                 .port = options.port,
-                 .tls = true,
-                 .tls_min_version = options.tls_min_version,
-                 .tls_cipher_suites = options.tls_cipher_suites,
-                 .log = log},
-                secure_);
+    for (const auto& [kind, server] : servers_) {
+      server->Serve({.route = [this, kind](auto request) { Forward(kind, std::move(request)); },
+                     .authenticated =
+                         [this](const base::Peer& peer) {
+                           const auto certificate = VerifyCertificate(peer);
+                           return certificate && certificate->ok();
+                         },
+                     .accepting = WatchAccepting(node.env, kind, server->port())});
+    }
   }
 
-  absl::Status Trust(const absl::StatusOr<std::string>& pem) {
-    MOORING_TRY(pem.status());
-    MOORING_TRY(client_ca_.Trust(*pem));
-    client_ca_pem_ = *pem;
+ private:
+  absl::Status Bind(PortKind kind, absl::string_view flag, HttpServer::Options options) {
+    absl::StatusOr<std::unique_ptr<HttpServer>> server = HttpServer::Listen(std::move(options));
+    if (!server.ok()) return base::Within(flag, server.status());
+    if (kind == PortKind::kSecure) secure_port_ = (*server)->port();
+    servers_[kind] = *std::move(server);
     return absl::OkStatus();
   }
 
   void FollowCertificate(const certmgr::CertificateSlot& serving) {
-    const auto use = [this, &serving] {
-      secure_->SetCertificate(serving.usable() ? serving.pair() : nullptr);
+    const auto use = [&server = *servers_.at(PortKind::kSecure), &serving] {
+      server.SetCertificate(serving.usable() ? serving.pair() : nullptr);
     };
     use();
     following_.push_back(serving.Subscribe(use));
   }
 
-  void FollowClientCa(base::Env& env, const std::string& path) {
-    following_.push_back(
-        base::FollowFiles(env, {path}, [this, &log = env.log, path](const auto& contents) {
-          const absl::StatusOr<std::string>& pem = contents.front();
-          if (pem.ok() && *pem == client_ca_pem_) return;
-          const absl::Status trusted = Trust(pem);
-          if (trusted.ok())
-            return log.Info("Trusting the client CA file's new content", {{"path", path}});
-          log.Warning("Ignoring an unusable client CA file, and keeping what it last held",
-                      {{"path", path}, {"err", trusted}});
-        }));
+  std::function<void(absl::Status)> WatchAccepting(base::Env& env, PortKind kind, int port) {
+    const std::string name = absl::StrCat("port ", port);
+    const Wait wait{
+        .reason = base::Reason("PortNotServing"),
+        .message = name + " is not serving",
+        .remedy = "raise the limit on open files (LimitNOFILE in the systemd unit, or ulimit -n)"};
+    base::Watchdog& watchdog = accepting_.try_emplace(kind, env, name, wait).first->second;
+    return [this, &watchdog](const absl::Status& status) {
+      loop_->Post([&watchdog, status] {
+        if (status.ok()) return watchdog.Satisfy();
+        watchdog.Expect(kAcceptFailureLimit);
+        watchdog.NoteError(status);
+      });
+    };
   }
 
+  // This runs on a server's thread, so that checking a stranger's signatures delays no heartbeat.
+  std::optional<absl::StatusOr<base::Names>> VerifyCertificate(const base::Peer& peer) const {
+    if (!accepts_certificates_ || peer.chain.empty()) return std::nullopt;
+    return client_ca_->Verify(peer.chain, loop_->Now());
+  }
+
+  // Passes a request from a server's thread to the loop.
+  void Forward(PortKind kind, Handlers::Request request) {
+    request->OnAbandoned([this, weak = std::weak_ptr(request)] {
+      loop_->Post([this, weak] { handlers_->Abandon(weak); });
+    });
+    loop_->Post([this, kind, request, certificate = VerifyCertificate(request->peer())] {
+      handlers_->Serve(kind, request, certificate);
+    });
+  }
+
+  const std::shared_ptr<ClientCa> client_ca_;
+  std::map<PortKind, std::unique_ptr<HttpServer>> servers_;
+  int secure_port_ = 0;
+  // Serve sets these two before any server can read them.
   base::RealLoop* loop_ = nullptr;
-  ClientCa client_ca_;
-  std::string client_ca_pem_;
-  std::vector<base::Handle> following_;
+  bool accepts_certificates_ = false;
+  // These are used on the loop.
   std::unique_ptr<Handlers> handlers_;
-  // Last, so that their threads have ended before anything that they use goes.
-  std::unique_ptr<HttpServer> secure_;
-  std::unique_ptr<HttpServer> healthz_;
-  std::unique_ptr<HttpServer> read_only_;
+  std::map<PortKind, base::Watchdog> accepting_;
+  std::vector<base::Handle> following_;
 };
 
 }  // namespace
 
-absl::Status Ports::Check(const Options& options) {
+absl::Status Ports::Check(const Options& options, ClientCa& client_ca) {
   if (!options.enable_server) return absl::OkStatus();
-  if (!options.client_ca_file.empty()) {
-    const absl::StatusOr<std::string> pem = base::RealFiles()->Read(options.client_ca_file);
-    const absl::Status trusted = pem.ok() ? ClientCa().Trust(*pem) : pem.status();
-    if (!trusted.ok())
-      return base::Within(
-          "authentication.x509.clientCAFile (--client-ca-file) " + options.client_ca_file, trusted);
-  }
-  return base::NewServerContext(options.tls_min_version, options.tls_cipher_suites, {}).status();
+  MOORING_TRY(NewTlsContext(options, {}).status());
+  if (options.client_ca_file.empty()) return absl::OkStatus();
+  const absl::Status read =
+      client_ca.Trust(base::RealFiles()->Read(options.client_ca_file)).status();
+  if (read.ok()) return read;
+  return base::Within(
+      "authentication.x509.clientCAFile (--client-ca-file) " + options.client_ca_file, read);
 }
 
 absl::StatusOr<std::unique_ptr<Ports>> Ports::Listen(const Options& options,
+                                                     std::shared_ptr<ClientCa> client_ca,
                                                      const base::Logger& log) {
-  auto ports = std::make_unique<BoundPorts>();
+  auto ports = std::make_unique<BoundPorts>(std::move(client_ca));
   MOORING_TRY(ports->Open(options, log));
   return ports;
 }

@@ -3,9 +3,8 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "base/event/real_loop.h"
 #include "base/log/log.h"
-#include "kubelet/pods/pod_source.h"
+#include "kubelet/server/client_ca.h"
 #include "kubelet/server/routes.h"
 #include "kubelet/server/served_node.h"
 #include "mooring/options.h"
@@ -13,19 +12,21 @@
 namespace mooring::kubelet {
 
 // The secure port, the healthz port and the read-only port. Make and destroy it off the loop, while
-// the loop runs and before the node is destroyed. Destroying it waits for the handlers.
+// the loop runs and before the node is destroyed. Destroying it closes every connection, which
+// tells the embedder's handlers to return; ServedNode::hooks owns their threads.
 class Ports {
  public:
-  // Whether the client CA file and the TLS settings will do.
-  static absl::Status Check(const Options& options);
-  // Binds the ports that `options` asks for. Clients wait for Serve.
+  // Checks the TLS settings, and reads the client CA file into `client_ca`.
+  static absl::Status Check(const Options& options, ClientCa& client_ca);
+  // Binds the ports that `options` asks for, and reads no file. Clients wait until Serve.
   static absl::StatusOr<std::unique_ptr<Ports>> Listen(const Options& options,
+                                                       std::shared_ptr<ClientCa> client_ca,
                                                        const base::Logger& log);
   virtual ~Ports() = default;
 
-  // The secure port as bound; 0 if there is none.
+  // The number of the secure port, or 0 if there is none.
   virtual int port() const = 0;
-  // On the loop, once.
+  // Call it once, on the loop.
   virtual void Serve(const ServedNode& node, EmbedderRoutes routes) = 0;
 };
 

@@ -1,48 +1,25 @@
 #include "kubelet/server/review_cache.h"
 
 #include <algorithm>
-#include <utility>
-
-#include "base/pki/keys.h"
 
 namespace mooring::kubelet {
 
-absl::StatusOr<ReviewCache::Verdict> ReviewCache::Get(absl::string_view question, const Ask& ask) {
-  const std::string key = base::Sha256(question);
-  const base::MonoTime deadline = clock_.Mono() + kPatience;
-  std::unique_lock lock(mutex_);
-  const bool turn = landed_.wait_for(lock, absl::ToChronoNanoseconds(kPatience), [&] {
-    return Find(key) != nullptr || (!in_flight_.contains(key) && in_flight_.size() < kMaxInFlight);
-  });
-  if (const Verdict* known = Find(key)) return *known;
-  const absl::Duration left = deadline - clock_.Mono();
-  if (!turn || left <= absl::ZeroDuration())
-    return absl::UnavailableError("earlier reviews are still unanswered");
-  in_flight_.insert(key);
-  lock.unlock();
-  absl::StatusOr<Verdict> verdict = ask(left);
-  lock.lock();
-  in_flight_.erase(key);
-  if (verdict.ok()) Remember(key, *verdict);
-  landed_.notify_all();
-  return verdict;
+std::optional<ReviewResult> ReviewCache::Find(const std::string& key) const {
+  const Entries& entries = WasGranted(key) ? grants_ : refusals_;
+  const auto found = entries.find(key);
+  if (found == entries.end() || clock_.Mono() >= found->second.expiry) return std::nullopt;
+  return found->second.result;
 }
 
-const ReviewCache::Verdict* ReviewCache::Find(const std::string& key) const {
-  const auto found = entries_.find(key);
-  return found != entries_.end() && clock_.Mono() < found->second.expiry ? &found->second.verdict
-                                                                         : nullptr;
-}
-
-void ReviewCache::Remember(const std::string& key, const Verdict& verdict) {
-  const base::MonoTime now = clock_.Mono();
-  entries_[key] = {verdict, now + (verdict.yes ? yes_ttl_ : no_ttl_)};
-  if (entries_.size() <= kMaxEntries) return;
-  // Anyone can earn refusals, so those go before anything that lets a real client in.
-  entries_.erase(std::ranges::min_element(entries_, {}, [&](const auto& item) {
-    const auto& [kept, expiry] = item.second;
-    return std::pair(kept.yes && now < expiry, expiry - now);
-  }));
+void ReviewCache::Remember(const std::string& key, const ReviewResult& result) {
+  grants_.erase(key);
+  refusals_.erase(key);
+  Entries& entries = result.granted ? grants_ : refusals_;
+  if (entries.size() >= kMaxEntries) {
+    entries.erase(std::ranges::min_element(
+        entries, {}, [](const auto& entry) { return entry.second.expiry.since_origin; }));
+  }
+  entries[key] = {result, clock_.Mono() + (result.granted ? granted_ttl_ : refused_ttl_)};
 }
 
 }  // namespace mooring::kubelet

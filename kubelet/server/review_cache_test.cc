@@ -1,55 +1,47 @@
-#include <string>
-
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
+#include "kubelet/server/review_cache.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "base/event/testing/sim_loop.h"
 #include "gtest/gtest.h"
-#include "kubelet/server/review_cache.h"
 
 namespace mooring::kubelet {
 namespace {
 
-class Reviews : public testing::Test {
+class ReviewCacheTest : public testing::Test {
  protected:
-  // Whether the API server had to be asked.
-  bool Asks(const std::string& question, const absl::StatusOr<ReviewCache::Verdict>& answer) {
-    bool asked = false;
-    cache_
-        .Get(question,
-             [&](absl::Duration) {
-               asked = true;
-               return answer;
-             })
-        .IgnoreError();
-    return asked;
-  }
-
-  const ReviewCache::Verdict yes_{.yes = true};
-  const ReviewCache::Verdict no_;
   sim::SimLoop loop_;
   ReviewCache cache_{loop_, absl::Minutes(5), absl::Seconds(30)};
 };
 
-TEST_F(Reviews, EachVerdictLastsItsOwnTimeAndAnErrorNotAtAll) {
-  EXPECT_TRUE(Asks("a", yes_) && Asks("b", no_) && Asks("c", absl::UnavailableError("")));
-  EXPECT_TRUE(Asks("c", yes_));
+TEST_F(ReviewCacheTest, GrantsAndRefusalsExpireAtTheirOwnTimes) {
+  cache_.Remember("good", {.granted = true});
+  cache_.Remember("bad", {});
+  EXPECT_TRUE(cache_.Find("bad"));
   loop_.RunFor(absl::Minutes(1));
-  EXPECT_FALSE(Asks("a", yes_));
-  EXPECT_TRUE(Asks("b", no_));
+  EXPECT_TRUE(cache_.Find("good"));
+  EXPECT_FALSE(cache_.Find("bad"));
   loop_.RunFor(absl::Minutes(5));
-  EXPECT_TRUE(Asks("a", yes_));
+  EXPECT_FALSE(cache_.Find("good"));
+  EXPECT_TRUE(cache_.WasGranted("good"));
+  cache_.Remember("good", {});
+  EXPECT_FALSE(cache_.WasGranted("good"));
 }
 
-TEST_F(Reviews, AFloodOfRefusalsIsBoundedAndEvictsNoPermission) {
-  Asks("good", yes_);
-  for (size_t i = 0; i < 2 * ReviewCache::kMaxEntries; ++i) {
-    Asks(absl::StrCat(i), no_);
+TEST_F(ReviewCacheTest, ATtlOfZeroCachesNothing) {
+  ReviewCache cache(loop_, absl::ZeroDuration(), absl::Seconds(-1));
+  cache.Remember("good", {.granted = true});
+  cache.Remember("bad", {});
+  EXPECT_FALSE(cache.Find("good") || cache.Find("bad"));
+}
+
+TEST_F(ReviewCacheTest, AFloodOfRefusalsIsBoundedAndEvictsNoGrant) {
+  cache_.Remember("good", {.granted = true});
+  for (size_t i = 0; i <= ReviewCache::kMaxEntries; ++i) {
+    cache_.Remember(absl::StrCat(i), {});
     loop_.RunFor(absl::Milliseconds(1));
   }
-  EXPECT_FALSE(Asks("good", yes_));
-  EXPECT_TRUE(Asks("0", no_));
+  EXPECT_TRUE(cache_.Find("good") && cache_.Find("1"));
+  EXPECT_FALSE(cache_.Find("0"));
 }
 
 }  // namespace

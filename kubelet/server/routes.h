@@ -33,15 +33,15 @@ enum class Endpoint {
 
 struct Route {
   Endpoint endpoint = Endpoint::kNone;
-  std::string prefix;  // For kExtra: which of them.
+  std::string prefix;  // For kExtra, the key in EmbedderRoutes::extra.
   // The client needs this verb on one of these subresources of the Node. There is no verb if the
   // endpoint does not take the method.
   absl::string_view verb;
   std::vector<absl::string_view> subresources;
 };
 
-// Where a request goes, given its decoded path. The kubelet's routes come first, then the longest
-// of `extra_prefixes` that matches whole segments. Pure, and takes any bytes.
+// Finds the route for a decoded path. The kubelet's routes come first, then the longest of
+// `extra_prefixes` that matches whole segments. It is safe on any input.
 Route ParseRoute(absl::string_view method, absl::string_view path,
                  const std::vector<std::string>& extra_prefixes = {});
 

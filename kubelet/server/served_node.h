@@ -2,6 +2,7 @@
 
 #include "base/env/env.h"
 #include "base/event/real_loop.h"
+#include "base/thread/hook_runner.h"
 #include "certmgr/rotation/slot.h"
 #include "kube/client/client.h"
 #include "kubelet/pods/pod_source.h"
@@ -10,8 +11,8 @@
 
 namespace mooring::kubelet {
 
-// What the ports use of their node. All of it outlives them. Everything but `loop` and `options`
-// may be used only on the loop.
+// What the ports use of their node. All of it outlives them. The ports use everything but `loop`
+// only on the loop.
 struct ServedNode {
   base::RealLoop& loop;
   const Options& options;
@@ -21,6 +22,7 @@ struct ServedNode {
   const certmgr::CertificateSlot& client_certificate;
   const certmgr::CertificateSlot* serving_certificate;  // Null if the node has no use for one.
   PodSource& pods;
+  base::HookRunner& hooks;
 };
 
 }  // namespace mooring::kubelet
