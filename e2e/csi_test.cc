@@ -46,7 +46,20 @@ STORY(Csi, ADriverIsPublishedAsAStockKubeletPublishesIt) {
         [&] { return ours.verdict() == "registered" && theirs.verdict() == "registered"; });
 }
 
-STORY(Csi, ItStaysThroughRestartsAndRepairsAndGoesWithItsSocket) {
+STORY(Csi, DriversUnderK8sIoAreRegistered) {
+  Node node("upstream-drivers");
+  const CsiPlugin nfs(node.root_dir(), "nfs.csi.k8s.io");
+  const CsiPlugin secrets(node.root_dir(), "secrets-store.csi.k8s.io");
+  node.Join();
+  node.Await("both drivers", [&] {
+    return node.CsiNode()["spec"]["drivers"].items().size() == 2 &&
+           NodeIds(node).keys().size() == 2 && nfs.verdict() == "registered" &&
+           secrets.verdict() == "registered";
+  });
+  node.AwaitNoWaits();
+}
+
+STORY(Csi, ADriverSurvivesRestartsAndDeletionsAndIsRemovedWithItsSocket) {
   Node node("keeper");
   node.config["nodeStatusReportFrequency"] = "3s";
   std::optional<CsiPlugin> plugin(std::in_place, node.root_dir(), kDriver);
@@ -66,8 +79,8 @@ STORY(Csi, ItStaysThroughRestartsAndRepairsAndGoesWithItsSocket) {
   AwaitDriver(node, false);
 }
 
-STORY(Csi, OneThatWentWhileTheAgentWasDownIsWithdrawn) {
-  Node node("forsaken");
+STORY(Csi, ADriverRemovedWhileTheAgentWasDownIsWithdrawn) {
+  Node node("driver-removed");
   {
     const CsiPlugin plugin(node.root_dir(), kDriver);
     node.Join();

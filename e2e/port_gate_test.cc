@@ -67,7 +67,7 @@ STORY(PortGate, WaitsOutPortZeroThenAllowsOnlyLoopbackOnTheNodesPortAndFollowsIt
 }
 
 STORY(PortGate, AQuickRestartDoesNotLeaveItOnTheOldPort) {
-  Node node("hasty");
+  Node node("quick-restart");
   node.Join();
   for (int i = 0; i < 4; ++i) {
     node.Kill();

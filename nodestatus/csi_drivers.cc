@@ -13,6 +13,7 @@ namespace mooring::nodestatus {
 namespace {
 
 constexpr char kNodeIdAnnotation[] = "csi.volume.kubernetes.io/nodeid";
+constexpr size_t kMaxName = 63;
 constexpr size_t kMaxNodeId = 256;
 
 api::CsiNodeDriver ToEntry(const CsiDriver& driver) {
@@ -24,29 +25,25 @@ api::CsiNodeDriver ToEntry(const CsiDriver& driver) {
   return entry;
 }
 
-bool Same(const api::CsiNodeDriver& a, const api::CsiNodeDriver& b) {
+bool SameEntry(const api::CsiNodeDriver& a, const api::CsiNodeDriver& b) {
   return a.node_id() == b.node_id() && a.allocatable().count() == b.allocatable().count() &&
          std::ranges::equal(a.topology_keys(), b.topology_keys());
 }
 
 // One entry that the server refuses would keep every other driver off the CSINode.
 absl::Status Check(const CsiDriver& driver) {
-  if (driver.name.size() > 63 || !CheckLabel(absl::AsciiStrToLower(driver.name) + "/x", "").ok()) {
+  if (driver.name.size() > kMaxName || !IsDnsSubdomain(absl::AsciiStrToLower(driver.name))) {
     return absl::InvalidArgumentError(
         "the driver's name must be a DNS name of up to 63 characters");
   }
   if (driver.node_id.empty() || driver.node_id.size() > kMaxNodeId) {
     return absl::InvalidArgumentError("the driver's node ID must have 1 to 256 bytes");
   }
-  for (const auto& [key, value] : driver.topology) {
-    if (const absl::Status label = CheckLabel(key, value); !label.ok())
-      return base::Within("topology", label);
-  }
   return absl::OkStatus();
 }
 
-absl::Status Clash(const std::string& key, const std::string& wanted, const std::string& holder,
-                   const std::string& held) {
+absl::Status TopologyConflict(const std::string& key, const std::string& wanted,
+                              const std::string& holder, const std::string& held) {
   return absl::FailedPreconditionError(absl::StrCat(
       "the topology label ", key, "=", wanted, " clashes with ", key, "=", held, " of ", holder));
 }
@@ -56,17 +53,23 @@ absl::Status Clash(const std::string& key, const std::string& wanted, const std:
 absl::Status CsiDrivers::Add(const CsiDriver& driver, const api::Node* node) {
   MOORING_TRY(Check(driver));
   for (const auto& [key, value] : driver.topology) {
-    if (node != nullptr && node->metadata().labels().contains(key) &&
-        node->metadata().labels().at(key) != value) {
-      return Clash(key, value, "the Node", node->metadata().labels().at(key));
+    if (node != nullptr && node->metadata().labels().contains(key)) {
+      // A label that the Node has already needs no write, so it may be one that a node cannot set.
+      const std::string& existing = node->metadata().labels().at(key);
+      if (existing != value) return TopologyConflict(key, value, "the Node", existing);
+    } else if (const absl::Status label = CheckLabel(key, value); !label.ok()) {
+      return base::Within("topology", label);
     }
     for (const auto& [name, other] : drivers_) {
       if (name != driver.name && other.topology.contains(key) && other.topology.at(key) != value) {
-        return Clash(key, value, "driver " + name, other.topology.at(key));
+        return TopologyConflict(key, value, "driver " + name, other.topology.at(key));
       }
     }
   }
-  if (std::exchange(drivers_[driver.name], driver) != driver) changed_.Emit();
+  CsiDriver& known = drivers_[driver.name];
+  if (known == driver) return absl::OkStatus();
+  known = driver;
+  changed_.Emit();
   return absl::OkStatus();
 }
 
@@ -76,8 +79,10 @@ void CsiDrivers::Remove(const std::string& name) {
 }
 
 void CsiDrivers::AllKnown() {
+  if (all_known_) return;
+  all_known_ = true;
   removed_.clear();
-  if (!std::exchange(all_known_, true)) changed_.Emit();
+  changed_.Emit();
 }
 
 void CsiDrivers::ApplyTo(api::ObjectMeta& node) const {
@@ -90,8 +95,10 @@ void CsiDrivers::ApplyTo(api::ObjectMeta& node) const {
   for (const std::string& name : removed_) ids.erase(name);
   for (const auto& [name, driver] : drivers_) {
     ids[name] = driver.node_id;
-    // A label that is there already is someone's decision.
-    for (const auto& [key, value] : driver.topology) node.mutable_labels()->insert({key, value});
+    // An existing label is not overwritten, since an administrator may have changed it.
+    for (const auto& [key, value] : driver.topology) {
+      if (NodeMaySetLabel(key)) node.mutable_labels()->insert({key, value});
+    }
   }
   if (ids.empty()) {
     annotations.erase(kNodeIdAnnotation);
@@ -106,7 +113,7 @@ bool CsiDrivers::ApplyTo(api::CsiNodeSpec& spec) const {
   api::CsiNodeSpec wanted;
   for (const api::CsiNodeDriver& entry : spec.drivers()) {
     const auto ours = missing.extract(entry.name());
-    if (ours ? Same(entry, ToEntry(ours.mapped()))
+    if (ours ? SameEntry(entry, ToEntry(ours.mapped()))
              : !all_known_ && !removed_.contains(entry.name())) {
       *wanted.add_drivers() = entry;
     } else {

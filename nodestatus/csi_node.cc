@@ -1,8 +1,10 @@
 #include "nodestatus/csi_node.h"
 
+#include <string>
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 #include "base/env/wait_reasons.h"
 #include "kube/api/api.h"
 
@@ -15,87 +17,124 @@ constexpr char kMigratedAnnotation[] = "storage.alpha.kubernetes.io/migrated-plu
 constexpr char kMigratedPlugins[] =
     "kubernetes.io/aws-ebs,kubernetes.io/azure-disk,kubernetes.io/azure-file,kubernetes.io/cinder,"
     "kubernetes.io/gce-pd,kubernetes.io/portworx-volume,kubernetes.io/vsphere-volume";
-// Replacing a driver's entry takes two. More means that something undoes them.
-constexpr int kFreeWrites = 2;
 
 }  // namespace
 
-CsiNodeKeeper::CsiNodeKeeper(base::Env& env, kube::Client& client, NodeView& view, Sources& sources,
-                             CsiDrivers& drivers, absl::Duration patience)
-    : env_(env),
-      client_(client),
-      view_(view),
+CsiNodeKeeper::CsiNodeKeeper(const WriterContext& context, Sources& sources, CsiDrivers& drivers,
+                             absl::Duration max_check_interval)
+    : context_(context),
       sources_(sources),
       drivers_(drivers),
-      patience_(patience),
-      waker_(env.loop, [this] { Reconcile(); }),
-      retry_(env.loop, client, waker_),
-      node_changed_(view.Subscribe([this] {
-        // There is no earlier Ready to stand, and the Node must not wait for what needs it.
-        if (!initialised_ && view_.settled() && view_.node() == nullptr) {
-          sources_.Set(Rank::kBuiltIn, kPart, {.not_ready = {"the CSINode is not there yet"}});
+      max_check_interval_(max_check_interval),
+      waker_(context.env.loop, [this] { Reconcile(); }),
+      retry_(context.env.loop, context.client, waker_),
+      watchdog_(
+          context.env, context.client, kPart,
+          {.reason = base::Reason("CsiNodeNotWritten"),
+           .message = "cannot read or write CSINode " + context.view.name(),
+           .remedy = RequestRemedy(context.view.name(), "update csinodes/" + context.view.name())}),
+      pacer_(context.env, context.duplicates, waker_, "csinode-undone",
+             "csinode " + context.view.name()),
+      node_changed_(context.view.Subscribe([this] {
+        // The CSINode needs the Node's UID, so a new Node must not wait for this source.
+        if (holding_ready_ && context_.view.current() && context_.view.node() == nullptr) {
+          sources_.Set(Rank::kBuiltIn, kPart, {.not_ready = {"the CSINode does not exist yet"}});
         }
         waker_.Soon();
       })),
-      drivers_changed_(drivers.Subscribe([this] { waker_.Soon(); })) {
+      drivers_changed_(drivers.Subscribe([this] {
+        ++drivers_generation_;
+        waker_.Soon();
+      })) {
   sources_.Set(Rank::kBuiltIn, kPart, {.pending = true});
   Check();
 }
 
 void CsiNodeKeeper::Check() {
-  overdue_ = env_.loop.After(patience_, [this] { Check(); });
-  stale_ = true;
+  next_check_ = context_.env.loop.After(max_check_interval_, [this] { Check(); });
+  must_read_ = true;
   waker_.Soon();
 }
 
 void CsiNodeKeeper::Reconcile() {
+  const std::string& name = context_.view.name();
+  const api::Node* node = context_.view.node();
+  // Until there is a Node, other waits explain why nothing works.
+  if (node == nullptr) {
+    watchdog_.Satisfy();
+    pacer_.Reset();
+  } else if (must_read_) {
+    watchdog_.Expect();
+  }
   if (request_ || !retry_.Due()) return;
-  if (stale_) return Send(kube::Get(kube::kCsiNodes, view_.name()));
-  const api::Node* node = view_.node();
+  if (must_read_) return Send(kube::Get(kube::kCsiNodes, name));
   if (node == nullptr) return;
 
   api::CsiNode wanted = stored_.value_or(api::CsiNode());
-  api::ObjectMeta& metadata = *wanted.mutable_metadata();
-  metadata.set_name(view_.name());
-  const bool owned_anew = SetOwner(*node, metadata);
-  const bool annotated = std::exchange((*metadata.mutable_annotations())[kMigratedAnnotation],
-                                       kMigratedPlugins) != kMigratedPlugins;
-  if (drivers_.ApplyTo(*wanted.mutable_spec()) || owned_anew || annotated) {
-    ++writes_;
-    return Send(stored_ ? kube::Update(kube::kCsiNodes, view_.name(), wanted)
-                        : kube::Create(kube::kCsiNodes, wanted));
+  FieldChanges changes = ApplyTo(wanted, *node);
+  pacer_.Observe(changes);
+  if (changes.empty() || pacer_.holding_back()) {
+    retry_.Succeeded();
+    watchdog_.Satisfy();
+    return ReleaseReady();
   }
-  writes_ = 0;
-  retry_.Succeeded();
-  env_.waits.Clear(kPart);
-  if (!std::exchange(initialised_, true)) sources_.Set(Rank::kBuiltIn, kPart, {});
+  if (!pacer_.Due()) return;
+  pacer_.NoteSent();
+  watchdog_.Expect();
+  Send(
+      stored_ ? kube::Update(kube::kCsiNodes, name, wanted) : kube::Create(kube::kCsiNodes, wanted),
+      std::move(changes));
 }
 
-void CsiNodeKeeper::Send(kube::Request request) {
-  const bool is_read = request.method == "GET";
-  request_ = kube::Send<api::CsiNode>(client_, std::move(request),
-                                      [this, is_read](absl::StatusOr<api::CsiNode> reply) {
-                                        OnReply(is_read, std::move(reply));
-                                        waker_.Soon();
-                                        request_.Reset();
-                                      });
+FieldChanges CsiNodeKeeper::ApplyTo(api::CsiNode& csi_node, const api::Node& node) const {
+  FieldChanges changes;
+  api::ObjectMeta& metadata = *csi_node.mutable_metadata();
+  metadata.set_name(context_.view.name());
+  if (SetOwner(node, metadata)) changes["metadata.ownerReferences"] = node.metadata().uid();
+  std::string& migrated = (*metadata.mutable_annotations())[kMigratedAnnotation];
+  if (migrated != kMigratedPlugins)
+    changes[absl::StrCat("metadata.annotations.", kMigratedAnnotation)] = kMigratedPlugins;
+  migrated = kMigratedPlugins;
+  // Replacing a driver's entry takes two writes of different lists, which have the same goal.
+  if (drivers_.ApplyTo(*csi_node.mutable_spec()))
+    changes["spec.drivers"] = absl::StrCat(drivers_generation_);
+  return changes;
 }
 
-void CsiNodeKeeper::OnReply(bool was_read, absl::StatusOr<api::CsiNode> reply) {
-  if (reply.ok() || (was_read && absl::IsNotFound(reply.status()))) {
-    stored_ = reply.ok() ? std::optional(*std::move(reply)) : std::nullopt;
-    if (was_read) stale_ = false;
-    if (!was_read && writes_ > kFreeWrites) retry_.Failed();
-    return;
+// `changes` is empty for a read.
+void CsiNodeKeeper::Send(kube::Request request, FieldChanges changes) {
+  request_ = kube::Send<api::CsiNode>(
+      context_.client, std::move(request),
+      [this, changes = std::move(changes)](absl::StatusOr<api::CsiNode> reply) {
+        OnReply(std::move(reply), changes);
+        waker_.Soon();
+        request_.Reset();
+      });
+}
+
+void CsiNodeKeeper::OnReply(absl::StatusOr<api::CsiNode> reply, const FieldChanges& changes) {
+  const bool was_read = changes.empty();
+  if (reply.ok()) {
+    stored_ = *std::move(reply);
+  } else if (was_read && absl::IsNotFound(reply.status())) {
+    stored_.reset();
+  } else {
+    must_read_ = true;
+    retry_.Failed();
+    return watchdog_.NoteError(reply.status());
   }
-  stale_ = true;
-  retry_.Failed();
-  if (absl::IsNotFound(reply.status())) return;
-  ShowRefusal(env_, kPart, reply.status(),
-              {.reason = base::Reason("CsiNodeNotWritten"),
-               .message = "cannot read or write CSINode " + view_.name(),
-               .remedy = "check that the credential may get, create and update its CSINode, as the "
-                         "Node authorizer allows"});
+  if (was_read) {
+    must_read_ = false;
+  } else {
+    pacer_.NoteWritten(changes);
+    watchdog_.Satisfy();
+  }
+}
+
+void CsiNodeKeeper::ReleaseReady() {
+  if (!holding_ready_) return;
+  holding_ready_ = false;
+  sources_.Set(Rank::kBuiltIn, kPart, {});
 }
 
 }  // namespace mooring::nodestatus

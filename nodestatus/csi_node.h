@@ -3,47 +3,51 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "base/env/env.h"
+#include "absl/time/time.h"
 #include "base/event/waker.h"
-#include "kube/client/client.h"
 #include "kube/client/retry.h"
 #include "nodestatus/csi_drivers.h"
-#include "nodestatus/node_view.h"
+#include "nodestatus/request_watchdog.h"
 #include "nodestatus/sources.h"
+#include "nodestatus/write_pacer.h"
+#include "nodestatus/writer_context.h"
 
 namespace mooring::nodestatus {
 
-// Keeps the CSINode, and holds Ready until it has first seen to that. A node may not watch its
-// CSINode, so damage shows only at the next Check.
+// Keeps the CSINode: its owner, its annotation and its drivers. The node is not Ready until the
+// CSINode exists. A node may not watch its CSINode, so an edit or a deletion is noticed only at the
+// next Check.
 class CsiNodeKeeper {
  public:
-  CsiNodeKeeper(base::Env& env, kube::Client& client, NodeView& view, Sources& sources,
-                CsiDrivers& drivers, absl::Duration patience);
+  CsiNodeKeeper(const WriterContext& context, Sources& sources, CsiDrivers& drivers,
+                absl::Duration max_check_interval);
 
-  // It calls this itself if nobody has for `patience`.
+  // Reads the CSINode again. The keeper calls this itself after `max_check_interval`.
   void Check();
 
  private:
   void Reconcile();
-  void Send(kube::Request request);
-  void OnReply(bool was_read, absl::StatusOr<api::CsiNode> reply);
+  FieldChanges ApplyTo(api::CsiNode& csi_node, const api::Node& node) const;
+  void Send(kube::Request request, FieldChanges changes = {});
+  void OnReply(absl::StatusOr<api::CsiNode> reply, const FieldChanges& changes);
+  void ReleaseReady();
 
-  base::Env& env_;
-  kube::Client& client_;
-  NodeView& view_;
+  const WriterContext context_;
   Sources& sources_;
   CsiDrivers& drivers_;
-  const absl::Duration patience_;
-  bool stale_ = true;
-  std::optional<api::CsiNode> stored_;  // Unset if there is none.
-  bool initialised_ = false;
-  int writes_ = 0;  // Since it was last as wanted.
+  const absl::Duration max_check_interval_;
+  bool must_read_ = true;
+  std::optional<api::CsiNode> stored_;  // The server's copy. Unset if there is no CSINode.
+  bool holding_ready_ = true;
+  int drivers_generation_ = 0;  // Counts changes of the wanted drivers.
   base::Waker waker_;
   kube::Retry retry_;
+  RequestWatchdog watchdog_;
+  WritePacer pacer_;
   base::Handle node_changed_;
   base::Handle drivers_changed_;
   base::Handle request_;
-  base::Handle overdue_;
+  base::Handle next_check_;
 };
 
 }  // namespace mooring::nodestatus

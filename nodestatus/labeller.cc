@@ -14,9 +14,10 @@ namespace {
 
 constexpr char kHostnameLabel[] = "kubernetes.io/hostname";
 constexpr char kAttachDetachAnnotation[] = "volumes.kubernetes.io/controller-managed-attach-detach";
+constexpr char kKeepVolumesAnnotation[] = "volumes.kubernetes.io/keep-terminated-pod-volumes";
 constexpr char kNodeIpAnnotation[] = "alpha.kubernetes.io/provided-node-ip";
 
-// What the cloud controller is to put first among the addresses, if anything.
+// The addresses that the cloud controller should list first, separated by commas.
 std::string ProvidedIps(const Config& config) {
   std::vector<std::string> provided;
   for (const base::IpAddress& ip : config.node_ips) {
@@ -27,42 +28,44 @@ std::string ProvidedIps(const Config& config) {
 
 }  // namespace
 
-Labeller::Labeller(base::Env& env, kube::Client& client, NodeView& view, Sources& sources,
-                   CsiDrivers& drivers, const Config& config)
-    : view_(view),
+Labeller::Labeller(const WriterContext& context, Sources& sources, CsiDrivers& drivers,
+                   const Config& config)
+    : view_(context.view),
       sources_(sources),
       drivers_(drivers),
       config_(config),
-      waker_(env.loop, [this] { Reconcile(); }),
-      writer_(env, client, view, waker_, "node-labels",
+      waker_(context.env.loop, [this] { Reconcile(); }),
+      writer_(context, waker_, "node-labels",
               {.reason = base::Reason("LabelsNotApplied"),
                .message = "cannot write the Node's labels and annotations",
-               .remedy = "remove the label that the API server objects to from --node-labels, or "
-                         "from its source"}),
-      node_changed_(view.Subscribe([this] { waker_.Soon(); })),
+               .remedy = "if the error names a label, remove it from --node-labels or from its "
+                         "source; otherwise " +
+                         RequestRemedy(view_.name(), "patch nodes/" + view_.name())}),
+      node_changed_(view_.Subscribe([this] { waker_.Soon(); })),
       facts_changed_(sources.Subscribe([this] { waker_.Soon(); })),
       drivers_changed_(drivers.Subscribe([this] { waker_.Soon(); })) {}
 
 void Labeller::ApplyToNewNode(api::ObjectMeta& metadata) {
-  labelled_uid_ = "none";
+  labelled_uid_ = "none";  // Differs from the new Node's empty UID, so --node-labels applies.
+  if (config_.keep_terminated_pod_volumes)
+    (*metadata.mutable_annotations())[kKeepVolumesAnnotation] = "true";
   Apply(metadata);
-  Claim();
+  RememberOwnKeys();
 }
 
 void Labeller::Reconcile() {
-  const api::Node* node = writer_.Base();
+  const api::Node* node = writer_.Begin();
   if (node == nullptr || sources_.gathering()) return;
   api::ObjectMeta wanted = node->metadata();
   Apply(wanted);
-  std::string patch = MetadataPatch(node->metadata(), wanted);
-  if (patch.empty()) {
+  FieldChanges changes = MetadataChanges(node->metadata(), wanted);
+  if (changes.empty()) {
     labelled_uid_ = wanted.uid();
     own_labels_.clear();
     own_annotations_.clear();
-    writer_.Idle();
   }
-  Claim();
-  if (!patch.empty() && writer_.Due()) writer_.Send(std::move(patch), "", [](const api::Node&) {});
+  RememberOwnKeys();
+  if (writer_.Plan(std::move(changes))) writer_.Send(MetadataPatch(node->metadata(), wanted), "");
 }
 
 void Labeller::Apply(api::ObjectMeta& metadata) const {
@@ -99,7 +102,7 @@ void Labeller::Apply(api::ObjectMeta& metadata) const {
   for (const auto& [key, value] : facts.annotations) annotations[key] = value;
 }
 
-void Labeller::Claim() {
+void Labeller::RememberOwnKeys() {
   for (const auto& [key, value] : sources_.merged().labels) own_labels_.insert(key);
   for (const auto& [key, value] : sources_.merged().annotations) own_annotations_.insert(key);
 }

@@ -3,39 +3,41 @@
 #include <set>
 #include <string>
 
-#include "base/env/env.h"
 #include "base/event/waker.h"
-#include "kube/client/client.h"
 #include "nodestatus/config/config.h"
 #include "nodestatus/csi_drivers.h"
-#include "nodestatus/node_view.h"
 #include "nodestatus/node_writer.h"
 #include "nodestatus/sources.h"
+#include "nodestatus/writer_context.h"
 
 namespace mooring::nodestatus {
 
-// Keeps the Node's labels and annotations. They go in patches of their own, since one label that is
-// refused would take a whole status report with it.
+// Keeps the Node's labels and annotations. They are patched separately from the status, because
+// the server refuses a whole patch for one forbidden label.
+//
+// The operating system, the architecture and whatever a source sets are restored if someone changes
+// them. --node-labels is applied once for each Node and each start, after which an administrator
+// may change those labels.
 class Labeller {
  public:
-  Labeller(base::Env& env, kube::Client& client, NodeView& view, Sources& sources,
-           CsiDrivers& drivers, const Config& config);
+  Labeller(const WriterContext& context, Sources& sources, CsiDrivers& drivers,
+           const Config& config);
 
-  // For a Node that is about to be created.
+  // Labels a Node that is about to be created.
   void ApplyToNewNode(api::ObjectMeta& metadata);
 
  private:
   void Reconcile();
   void Apply(api::ObjectMeta& metadata) const;
-  void Claim();
+  void RememberOwnKeys();
 
   NodeView& view_;
   Sources& sources_;
   CsiDrivers& drivers_;
   const Config& config_;
-  // The Node that has had --node-labels. From then on they are an administrator's to change.
+  // The UID of the Node on which --node-labels has been seen.
   std::string labelled_uid_;
-  // What a source has said, and so goes when none does.
+  // The keys that a source has set. Each is removed from the Node when no source sets it any more.
   std::set<std::string> own_labels_;
   std::set<std::string> own_annotations_;
   base::Waker waker_;

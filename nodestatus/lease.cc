@@ -1,108 +1,178 @@
 #include "nodestatus/lease.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 
-#include "absl/strings/string_view.h"
+#include "absl/strings/str_cat.h"
 #include "base/env/wait_reasons.h"
 #include "kube/api/api.h"
 
 namespace mooring::nodestatus {
 namespace {
 
-constexpr absl::string_view kPart = "lease";
+absl::Time RenewTime(const api::Lease& lease) { return kube::FromTime(lease.spec().renew_time()); }
 
 }  // namespace
 
-LeaseKeeper::LeaseKeeper(base::Env& env, kube::Client& client, NodeView& view,
-                         absl::Duration duration, std::function<void()> renewed)
-    : env_(env),
-      client_(client),
-      view_(view),
+LeaseKeeper::LeaseKeeper(const WriterContext& context, absl::Duration duration,
+                         std::function<void()> renewed)
+    : context_(context),
       duration_(duration),
       renewed_(std::move(renewed)),
-      renewed_at_(env.loop.Mono()),
+      renewed_at_(context.env.loop.Mono()),
       due_(renewed_at_),
-      waker_(env.loop, [this] { Reconcile(); }),
-      retry_(env.loop, client, waker_),
-      node_changed_(view.Subscribe([this] { waker_.Soon(); })) {}
+      waker_(context.env.loop, [this] { Reconcile(); }),
+      retry_(context.env.loop, context.client, waker_),
+      watchdog_(
+          context.env, context.client, "lease",
+          {.reason = base::Reason("LeaseNotRenewed"),
+           .message = "cannot renew Lease kube-node-lease/" + context.view.name(),
+           .remedy = RequestRemedy(context.view.name(), "update leases/" + context.view.name() +
+                                                            " -n kube-node-lease")}),
+      pacer_(context.env, context.duplicates, waker_, "lease-undone",
+             "lease " + context.view.name() + " -n kube-node-lease"),
+      node_changed_(context.view.Subscribe([this] { waker_.Soon(); })) {}
 
 void LeaseKeeper::Reconcile() {
   if (request_) return;
-  const api::Node* node = view_.node();
+  const NodeView& view = context_.view;
+  const api::Node* node = view.node();
   if (node == nullptr) {
     // A new Node most likely has no Lease, and trying to create it saves a read.
-    if (view_.settled()) stale_ = false;
+    if (view.current()) must_read_ = false;
     stored_.reset();
-    return env_.waits.Clear(kPart);
+    pacer_.Reset();
+    return watchdog_.Satisfy();
   }
-  if (env_.loop.Mono() < due_ && node->metadata().uid() == owner_uid_) return waker_.At(due_);
+  if (context_.env.loop.Mono() < due_ && node->metadata().uid() == owner_uid_)
+    return waker_.At(due_);
+  // A Lease is not created while it is unclear whether its Node exists.
+  if (!must_read_ && !stored_ && !view.current()) return;
+  watchdog_.Expect();
   if (!retry_.Due()) return;
-  if (stale_) {
-    request_ = kube::Send<api::Lease>(client_, kube::Get(kube::kLeases, view_.name()),
-                                      [this](absl::StatusOr<api::Lease> lease) {
-                                        OnRead(std::move(lease));
-                                        waker_.Soon();
-                                        request_.Reset();
-                                      });
-  } else if (stored_ || view_.settled()) {
-    Write(*node);
-  }
+  if (!must_read_) return Write(*node);
+  Send(kube::Get(kube::kLeases, view.name()),
+       [this](absl::StatusOr<api::Lease> lease) { OnRead(std::move(lease)); });
+}
+
+void LeaseKeeper::Send(kube::Request request,
+                       std::function<void(absl::StatusOr<api::Lease>)> done) {
+  request.urgent = true;
+  request_ =
+      kube::Send<api::Lease>(context_.client, std::move(request),
+                             [this, done = std::move(done)](absl::StatusOr<api::Lease> lease) {
+                               // From these versions the informers learn that etcd has been
+                               // restored.
+                               if (lease.ok() || absl::IsNotFound(lease.status()))
+                                 context_.client.lease_versions().Emit(
+                                     lease.ok() ? lease->metadata().resource_version() : "");
+                               done(std::move(lease));
+                               waker_.Soon();
+                               request_.Reset();
+                             });
 }
 
 void LeaseKeeper::OnRead(absl::StatusOr<api::Lease> lease) {
   if (!lease.ok() && !absl::IsNotFound(lease.status())) return OnError(lease.status());
-  // It may have gone with its Node, ahead of a watch that lags.
-  if (!lease.ok() && stored_) view_.Doubt();
-  stored_ = lease.ok() ? std::optional(*std::move(lease)) : std::nullopt;
-  stale_ = false;
+  must_read_ = false;
+  if (!lease.ok()) {
+    // The Lease may have been deleted with its Node, which a lagging watch has yet to report.
+    if (stored_) context_.view.MarkStale();
+    return stored_.reset();
+  }
+  written_by_another_ = stored_ && IsOlder(stored_->metadata().resource_version(),
+                                           lease->metadata().resource_version());
+  if (written_by_another_ && RenewedByAnother(*lease)) {
+    last_foreign_renewal_ = RenewTime(*lease);
+    context_.duplicates.NoteForeignRenewal(*lease);
+  }
+  stored_ = *std::move(lease);
+}
+
+// A write of our own may have landed although its reply was lost, and a controller that restores a
+// fixed copy of the Lease is no node.
+bool LeaseKeeper::RenewedByAnother(const api::Lease& lease) const {
+  const absl::Time time = RenewTime(lease);
+  const bool maybe_ours = first_unacknowledged_ <= time && time <= last_unacknowledged_;
+  return lease.spec().holder_identity() == context_.view.name() && !maybe_ours &&
+         time != last_foreign_renewal_ && stored_ && time != RenewTime(*stored_);
+}
+
+// Sets every field except the renew time, and returns those that it had to change.
+FieldChanges LeaseKeeper::ApplyTo(api::Lease& lease, const api::Node& node) const {
+  const std::string& name = context_.view.name();
+  const auto seconds = static_cast<int32_t>(absl::ToInt64Seconds(duration_));
+  FieldChanges changes;
+  if (SetOwner(node, *lease.mutable_metadata()))
+    changes["metadata.ownerReferences"] = node.metadata().uid();
+  if (lease.spec().holder_identity() != name) changes["spec.holderIdentity"] = name;
+  if (lease.spec().lease_duration_seconds() != seconds)
+    changes["spec.leaseDurationSeconds"] = absl::StrCat(seconds);
+  lease.mutable_metadata()->set_name(name);
+  lease.mutable_spec()->set_holder_identity(name);
+  lease.mutable_spec()->set_lease_duration_seconds(seconds);
+  return changes;
 }
 
 void LeaseKeeper::Write(const api::Node& node) {
-  const absl::Time now = env_.loop.Now();
-  const base::MonoTime next =
-      env_.loop.Mono() + base::RandomBetween(env_.loop, duration_ / 4, duration_ / 4 * 1.04);
+  base::Loop& loop = context_.env.loop;
   api::Lease lease = stored_.value_or(api::Lease());
-  lease.mutable_metadata()->set_name(view_.name());
-  SetOwner(node, *lease.mutable_metadata());
-  lease.mutable_spec()->set_holder_identity(view_.name());
-  lease.mutable_spec()->set_lease_duration_seconds(
-      static_cast<int32_t>(absl::ToInt64Seconds(duration_)));
-  *lease.mutable_spec()->mutable_renew_time() = kube::ToMicroTime(now);
-  request_ = kube::Send<api::Lease>(
-      client_,
-      stored_ ? kube::Update(kube::kLeases, view_.name(), lease)
-              : kube::Create(kube::kLeases, lease),
-      [this, now, next, uid = node.metadata().uid()](absl::StatusOr<api::Lease> written) {
-        if (written.ok()) {
-          stored_ = *std::move(written);
-          owner_uid_ = uid;
-          last_renewal_ = now;
-          renewed_at_ = env_.loop.Mono();
-          due_ = next;
-          conflicted_ = false;
-          retry_.Succeeded();
-          env_.waits.Clear(kPart);
-          renewed_();
-        } else {
-          OnError(written.status());
-        }
-        waker_.Soon();
-        request_.Reset();
-      });
+  FieldChanges changes = ApplyTo(lease, node);
+  pacer_.Observe(changes);
+  *lease.mutable_spec()->mutable_renew_time() = kube::ToMicroTime(loop.Now());
+  const absl::Time renew_time = RenewTime(lease);
+  first_unacknowledged_ = std::min(first_unacknowledged_, renew_time);
+  last_unacknowledged_ = std::max(last_unacknowledged_, renew_time);
+
+  absl::Duration interval = duration_ / 4;
+  if (context_.duplicates.active())
+    interval = std::max(interval, DuplicateDetector::kMinRenewInterval);
+  const base::MonoTime next = loop.Mono() + base::RandomBetween(loop, interval, interval * 1.04);
+  Send(stored_ ? kube::Update(kube::kLeases, context_.view.name(), lease)
+               : kube::Create(kube::kLeases, lease),
+       [this, renew_time, next, changes = std::move(changes),
+        uid = node.metadata().uid()](absl::StatusOr<api::Lease> written) {
+         if (!written.ok()) return OnError(written.status());
+         owner_uid_ = uid;
+         due_ = next;
+         pacer_.NoteWritten(changes);
+         OnWritten(*std::move(written), renew_time);
+       });
+}
+
+void LeaseKeeper::OnWritten(api::Lease lease, absl::Time renew_time) {
+  const bool discarded = RenewTime(lease) != renew_time &&
+                         RenewTime(lease) == RenewTime(stored_.value_or(api::Lease()));
+  stored_ = lease;
+  if (const api::Node* node = context_.view.node()) pacer_.Observe(ApplyTo(lease, *node));
+  must_read_ = written_by_another_ || context_.duplicates.active();
+  last_write_conflicted_ = false;
+  first_unacknowledged_ = absl::InfiniteFuture();
+  last_unacknowledged_ = absl::InfinitePast();
+  retry_.Succeeded();
+  if (discarded) {
+    return watchdog_.NoteError(
+        absl::DataLossError("the API server accepted the update but kept the old renewTime"));
+  }
+  last_renewal_ = renew_time;
+  renewed_at_ = context_.env.loop.Mono();
+  watchdog_.Satisfy();
+  renewed_();
 }
 
 void LeaseKeeper::OnError(const absl::Status& error) {
   const int http_status = kube::HttpStatus(error);
-  const bool conflict = http_status == 404 || http_status == 409 || http_status == 422;
-  stale_ = stale_ || conflict;
-  if (conflict && !std::exchange(conflicted_, true)) return;
+  if (http_status == 404 || http_status == 409 || http_status == 422) {
+    must_read_ = true;
+    // The first conflict is resolved by reading the Lease again, without a delay.
+    if (!last_write_conflicted_) {
+      last_write_conflicted_ = true;
+      return;
+    }
+  }
   retry_.Failed();
-  ShowRefusal(env_, kPart, error,
-              {.reason = base::Reason("LeaseNotRenewed"),
-               .message = "cannot renew Lease kube-node-lease/" + view_.name(),
-               .remedy = "check that the namespace exists and that the credential may write this "
-                         "Lease, as the Node authorizer allows"});
+  watchdog_.NoteError(error);
 }
 
 }  // namespace mooring::nodestatus

@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
 #include "base/util/text.h"
 #include "boost/json.hpp"
 #include "kube/api/api.h"
@@ -47,7 +49,7 @@ json::value ToJson(const api::RuntimeHandler& handler) {
                     {"userNamespaces", handler.features().user_namespaces()}}}};
 }
 
-// Null if it is empty.
+// An empty list becomes null, which removes the field.
 template <typename T>
 json::value ToJson(const google::protobuf::RepeatedPtrField<T>& items) {
   json::array list;
@@ -55,7 +57,7 @@ json::value ToJson(const google::protobuf::RepeatedPtrField<T>& items) {
   return list.empty() ? json::value() : json::value(std::move(list));
 }
 
-// Sorted, so that the same patch is always the same text.
+// The keys are sorted, so that the same patch is always the same text.
 template <typename T>
 json::object ToObject(const google::protobuf::Map<std::string, T>& map) {
   std::map<std::string, json::value> sorted;
@@ -73,6 +75,7 @@ json::object ToObject(const api::NodeInfo& info) {
                       {"osImage", info.os_image()},
                       {"containerRuntimeVersion", info.container_runtime_version()},
                       {"kubeletVersion", info.kubelet_version()},
+                      {"kubeProxyVersion", info.kube_proxy_version()},
                       {"operatingSystem", info.operating_system()},
                       {"architecture", info.architecture()}};
   if (info.swap().capacity() != 0)
@@ -90,7 +93,7 @@ json::object Features(const api::NodeStatus& status) {
   return {{"supplementalGroupsPolicy", status.features().supplemental_groups_policy()}};
 }
 
-// Adds the keys that differ under `name`, with null for those that go.
+// Adds the keys that differ under `name`, with null for those that are removed.
 void MergeKeys(const char* name, const json::object& from, const json::object& to,
                json::object& patch) {
   json::object changes;
@@ -137,8 +140,10 @@ json::object Changes(const api::NodeStatus& from, const api::NodeStatus& to, boo
   ReplaceList("volumesInUse", ToJson(from.volumes_in_use()), ToJson(to.volumes_in_use()), patch);
   ReplaceList("runtimeHandlers", ToJson(from.runtime_handlers()), ToJson(to.runtime_handlers()),
               patch);
+  ReplaceList("declaredFeatures", ToJson(from.declared_features()), ToJson(to.declared_features()),
+              patch);
   ReplaceList("addresses", ToJson(from.addresses()), ToJson(to.addresses()), patch);
-  // The server would merge addresses by type, and so mangle two of one type.
+  // Without this directive the server merges addresses by type, which loses one of two InternalIPs.
   if (json::value* addresses = patch.if_contains("addresses");
       addresses && addresses->is_array() && !from.addresses().empty()) {
     addresses->get_array().push_back(json::object{{"$patch", "replace"}});
@@ -146,6 +151,35 @@ json::object Changes(const api::NodeStatus& from, const api::NodeStatus& to, boo
   if (json::array conditions = ConditionChanges(from, to, with_ready); !conditions.empty())
     patch["conditions"] = std::move(conditions);
   return patch;
+}
+
+json::object Changes(const api::ObjectMeta& from, const api::ObjectMeta& to) {
+  json::object patch;
+  MergeKeys("labels", ToObject(from.labels()), ToObject(to.labels()), patch);
+  MergeKeys("annotations", ToObject(from.annotations()), ToObject(to.annotations()), patch);
+  return patch;
+}
+
+// Splits a patch into fields: one for each key of a map, each condition and each other list.
+FieldChanges Flatten(absl::string_view section, json::object patch) {
+  FieldChanges fields;
+  for (auto& [name, value] : patch) {
+    const std::string path = absl::StrCat(section, ".", std::string(name));
+    if (value.is_object()) {
+      for (const auto& [key, item] : value.get_object())
+        fields[path + "." + std::string(key)] = json::serialize(item);
+    } else if (name == "conditions") {
+      for (json::value& item : value.get_array()) {
+        json::object& condition = item.get_object();
+        condition.erase("lastHeartbeatTime");
+        condition.erase("lastTransitionTime");
+        fields[path + "." + std::string(condition.at("type").get_string())] = json::serialize(item);
+      }
+    } else {
+      fields[path] = json::serialize(value);
+    }
+  }
+  return fields;
 }
 
 }  // namespace
@@ -160,9 +194,8 @@ void GroupAddresses(api::NodeStatus& status) {
   }
 }
 
-std::string StatusChanges(const api::NodeStatus& from, const api::NodeStatus& to) {
-  const json::object changes = Changes(from, to, false);
-  return changes.empty() ? "" : json::serialize(changes);
+FieldChanges StatusChanges(const api::NodeStatus& from, const api::NodeStatus& to) {
+  return Flatten("status", Changes(from, to, false));
 }
 
 std::string StatusPatch(const api::Node& from, const api::NodeStatus& to) {
@@ -176,11 +209,12 @@ std::string StatusPatch(const api::Node& from, const api::NodeStatus& to) {
   return json::serialize(patch);
 }
 
+FieldChanges MetadataChanges(const api::ObjectMeta& from, const api::ObjectMeta& to) {
+  return Flatten("metadata", Changes(from, to));
+}
+
 std::string MetadataPatch(const api::ObjectMeta& from, const api::ObjectMeta& to) {
-  json::object changes;
-  MergeKeys("labels", ToObject(from.labels()), ToObject(to.labels()), changes);
-  MergeKeys("annotations", ToObject(from.annotations()), ToObject(to.annotations()), changes);
-  return changes.empty() ? "" : json::serialize(json::object{{"metadata", std::move(changes)}});
+  return json::serialize(json::object{{"metadata", Changes(from, to)}});
 }
 
 }  // namespace mooring::nodestatus

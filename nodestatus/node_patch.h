@@ -1,25 +1,31 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "proto/node.pb.h"
 
 namespace mooring::nodestatus {
 
-// Strategic merge patches for a Node. They name nothing that stays as it is.
+// Strategic merge patches for a Node. A patch mentions only the fields that change.
 
-// Brings the addresses of each type together, where the first of them stands. The server does so
-// with any patch, so no other order can be asked for.
+// The fields of an object that differ from what this node wants, each with the wanted value. A key
+// is like "metadata.labels.rack".
+using FieldChanges = std::map<std::string, std::string>;
+
+// Moves the addresses of each type next to the first of that type. The API server does the same
+// with any patch, so asking for another order would never succeed.
 void GroupAddresses(api::NodeStatus& status);
 
-// What turns `from` into `to`; empty if nothing does.
-std::string StatusChanges(const api::NodeStatus& from, const api::NodeStatus& to);
+// The fields that differ. A condition's value leaves out its times.
+FieldChanges StatusChanges(const api::NodeStatus& from, const api::NodeStatus& to);
 
-// The same as a patch for nodes/status, which always has the port and the Ready condition: tunnels
-// read them as a pair.
+// The patch for nodes/status. It always has the port and the Ready condition, because a port gate
+// trusts the port only together with a fresh heartbeat.
 std::string StatusPatch(const api::Node& from, const api::NodeStatus& to);
 
-// For labels and annotations; empty if they are the same.
+// The same two for labels and annotations.
+FieldChanges MetadataChanges(const api::ObjectMeta& from, const api::ObjectMeta& to);
 std::string MetadataPatch(const api::ObjectMeta& from, const api::ObjectMeta& to);
 
 }  // namespace mooring::nodestatus

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/status/statusor.h"
-#include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "base/env/wait_reasons.h"
 #include "kube/api/api.h"
@@ -11,15 +9,8 @@
 namespace mooring::nodestatus {
 namespace {
 
-// How far the watch may trail the reply to a write before that is suspicious.
+// How far the watch may trail the reply to a write, on a fast link.
 constexpr absl::Duration kWatchLag = absl::Seconds(10);
-
-// Resource versions are decimal numbers that grow, unless etcd is restored from a backup.
-bool IsOlder(const api::Node& a, const api::Node& b) {
-  const std::string& first = a.metadata().resource_version();
-  const std::string& second = b.metadata().resource_version();
-  return first.size() != second.size() ? first.size() < second.size() : first < second;
-}
 
 }  // namespace
 
@@ -29,64 +20,95 @@ NodeView::NodeView(base::Env& env, kube::Client& client, kube::NodeInformer& inf
       informer_(informer),
       waker_(env.loop, [this] { Read(); }),
       retry_(env.loop, client, waker_),
-      informed_(informer.Subscribe([this] { OnInformed(); })) {}
+      watchdog_(env, client, "node-read",
+                {.reason = base::Reason("NodeNotRead"),
+                 .message = "cannot read Node " + name(),
+                 .remedy = "check the node's permission (kubectl auth can-i get nodes/" + name() +
+                           " --as=system:node:" + name() +
+                           " --as-group=system:nodes) and the API server's health (kubectl get "
+                           "--raw /readyz?verbose)"}),
+      informer_changed_(informer.Subscribe([this] { OnInformerChanged(); })) {}
 
-void NodeView::OnInformed() {
+void NodeView::OnInformerChanged() {
   const api::Node* node = informer_.node();
   if (node == nullptr) {
-    if (std::exchange(present_, false)) Doubt();
+    if (present_) MarkStale();
+    present_ = false;
     return changed_.Emit();
   }
-  const bool gone = !present_ && node->metadata().uid() == last_seen_.metadata().uid();
-  if (!gone && !IsOlder(*node, last_seen_)) return Take(*node);
-  if (gone || env_.loop.Mono() - learnt_ > kWatchLag) Doubt();
+  const bool went_back = IsOlder(node->metadata().resource_version(), informer_version_);
+  informer_version_ = node->metadata().resource_version();
+  if (went_back || WasDeleted(*node)) return MarkStale();
+  if (IsOlder(informer_version_, version())) return ExpectWatchToCatchUp();
+  watch_deadline_.Reset();
+  Adopt(*node);
 }
 
-void NodeView::Learn(api::Node node) {
-  learnt_ = env_.loop.Mono();
+void NodeView::NoteReply(api::Node node, const std::string& version_at_send) {
   // The watch can overtake a reply, with a later version or with the Node's deletion.
-  const bool gone = !present_ && node.metadata().uid() == last_seen_.metadata().uid();
-  if (gone) return Doubt();
-  if (!IsOlder(node, last_seen_) || !present_) Take(std::move(node));
+  if (WasDeleted(node)) return MarkStale();
+  const bool overtaken = present_ && version() != version_at_send &&
+                         IsOlder(node.metadata().resource_version(), version());
+  if (overtaken) return;
+  if (node.metadata().resource_version() != informer_version_) ExpectWatchToCatchUp();
+  Adopt(std::move(node));
 }
 
-void NodeView::Take(api::Node node) {
+bool NodeView::WasDeleted(const api::Node& node) const {
+  return !present_ && node.metadata().uid() == last_seen_.metadata().uid();
+}
+
+void NodeView::Adopt(api::Node node) {
   last_seen_ = std::move(node);
   present_ = true;
   changed_.Emit();
 }
 
-void NodeView::Doubt() {
-  doubt_ = true;
-  read_.Reset();  // One in flight may have been answered already.
+// If the watch never brings the version that the view has, a restore of etcd may have erased it.
+void NodeView::ExpectWatchToCatchUp() {
+  if (watch_deadline_) return;
+  watch_deadline_ =
+      env_.loop.After(kWatchLag + TransferAllowance(last_seen_.ByteSizeLong()), [this] {
+        watch_deadline_.Reset();
+        if (informer_version_ != version()) MarkStale();
+      });
+}
+
+void NodeView::MarkStale() {
+  stale_ = true;
+  read_.Reset();  // The server may have answered it before the event that made the view stale.
   waker_.Soon();
 }
 
 void NodeView::Read() {
-  if (!doubt_ || read_ || !retry_.Due()) return;
-  const std::string before = last_seen_.metadata().resource_version();
-  read_ = kube::Send<api::Node>(
-      client_, kube::Get(kube::kNodes, name()), [this, before](absl::StatusOr<api::Node> node) {
-        read_.Reset();
-        if (!node.ok() && !absl::IsNotFound(node.status())) {
-          ShowRefusal(
-              env_, "node-read", node.status(),
-              {.reason = base::Reason("NodeNotRead"),
-               .message = "cannot read Node " + name(),
-               .remedy =
-                   "check that the credential may get this Node, as the Node authorizer allows"});
-          return retry_.Failed();
-        }
-        env_.waits.Clear("node-read");
-        retry_.Succeeded();
-        const bool overtaken = before != last_seen_.metadata().resource_version();
-        if (overtaken && !node.ok()) return Doubt();
-        doubt_ = false;
-        learnt_ = env_.loop.Mono();
-        if (node.ok() && !(overtaken && IsOlder(*node, last_seen_))) return Take(*std::move(node));
-        present_ = node.ok();
-        changed_.Emit();
-      });
+  if (!stale_ || read_) return;
+  watchdog_.Expect(last_seen_.ByteSizeLong());
+  if (!retry_.Due()) return;
+  read_ = kube::Send<api::Node>(client_, kube::Get(kube::kNodes, name()),
+                                [this, before = version()](absl::StatusOr<api::Node> node) {
+                                  read_.Reset();
+                                  OnRead(std::move(node), before);
+                                });
+}
+
+void NodeView::OnRead(absl::StatusOr<api::Node> node, const std::string& version_at_send) {
+  if (!node.ok() && !absl::IsNotFound(node.status())) {
+    watchdog_.NoteError(node.status());
+    return retry_.Failed();
+  }
+  watchdog_.Satisfy();
+  retry_.Succeeded();
+  const bool changed_meanwhile = version() != version_at_send;
+  if (changed_meanwhile && !node.ok()) return MarkStale();
+  stale_ = false;
+  if (node.ok() && !(changed_meanwhile && IsOlder(node->metadata().resource_version(), version())))
+    return Adopt(*std::move(node));
+  present_ = node.ok();
+  changed_.Emit();
+}
+
+bool IsOlder(const std::string& version, const std::string& other) {
+  return version.size() != other.size() ? version.size() < other.size() : version < other;
 }
 
 bool SetOwner(const api::Node& node, api::ObjectMeta& object) {
@@ -102,13 +124,6 @@ bool SetOwner(const api::Node& node, api::ObjectMeta& object) {
   owner.set_name(node.metadata().name());
   owner.set_uid(node.metadata().uid());
   return true;
-}
-
-void ShowRefusal(base::Env& env, absl::string_view part, const absl::Status& error, Wait wait) {
-  const int http_status = kube::HttpStatus(error);
-  if (http_status == 0 || http_status == 409) return;
-  absl::StrAppend(&wait.message, ": ", error.message());
-  env.waits.Set(part, std::move(wait));
 }
 
 }  // namespace mooring::nodestatus

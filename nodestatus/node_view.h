@@ -4,66 +4,74 @@
 #include <string>
 #include <utility>
 
-#include "absl/status/status.h"
-#include "absl/strings/string_view.h"
+#include "absl/status/statusor.h"
 #include "base/env/env.h"
 #include "base/event/signal.h"
 #include "base/event/waker.h"
 #include "kube/client/client.h"
 #include "kube/client/retry.h"
 #include "kube/informer/node_informer.h"
+#include "nodestatus/request_watchdog.h"
 #include "proto/node.pb.h"
 
 namespace mooring::nodestatus {
 
-// The freshest that is known of the Node: the informer's copy, or the reply to a later write. It
-// believes that the Node has gone only after a live read.
+// The latest known copy of the Node, which is the informer's or the reply to a later write.
+//
+// The view reads the Node from the server whenever neither can be trusted: when the informer says
+// that the Node is gone, when a write may or may not have landed, when the resource version goes
+// backwards, and when the watch fails to catch up with a reply. Writers pause during that read.
 class NodeView {
  public:
   NodeView(base::Env& env, kube::Client& client, kube::NodeInformer& informer);
 
   const std::string& name() const { return informer_.name(); }
-  // False before the first list, and while a live read is due.
-  bool settled() const { return informer_.synced() && !doubt_; }
-  // Null unless the Node exists, as far as is known.
+  // False before the first list, and while the Node has to be read again.
+  bool current() const { return informer_.synced() && !stale_; }
+  // Null unless the Node is known to exist.
   const api::Node* node() const { return present_ ? &last_seen_ : nullptr; }
-  // Without a UID if there has never been one.
+  // The last copy, even if the Node has been deleted. It has no UID if there has never been one.
   const api::Node& last_seen() const { return last_seen_; }
+  const std::string& version() const { return last_seen_.metadata().resource_version(); }
 
-  // Takes in the reply to a write.
-  void Learn(api::Node node);
-  // Has the Node read again, after a write that may or may not have landed.
-  void Doubt();
+  // Takes in the reply to a write that was sent when version() was `version_at_send`.
+  void NoteReply(api::Node node, const std::string& version_at_send);
+  // Has the Node read again.
+  void MarkStale();
 
   base::Handle Subscribe(std::function<void()> changed) {
     return changed_.Subscribe(std::move(changed));
   }
 
  private:
-  void OnInformed();
+  void OnInformerChanged();
   void Read();
-  void Take(api::Node node);
+  void OnRead(absl::StatusOr<api::Node> node, const std::string& version_at_send);
+  void Adopt(api::Node node);
+  void ExpectWatchToCatchUp();
+  bool WasDeleted(const api::Node& node) const;
 
   base::Env& env_;
   kube::Client& client_;
   kube::NodeInformer& informer_;
   api::Node last_seen_;
+  std::string informer_version_;
   bool present_ = false;
-  bool doubt_ = false;
-  base::MonoTime learnt_;
+  bool stale_ = false;
   base::Signal<> changed_;
   base::Waker waker_;
   kube::Retry retry_;
-  base::Handle informed_;
+  RequestWatchdog watchdog_;
+  base::Handle informer_changed_;
+  base::Handle watch_deadline_;
   base::Handle read_;
 };
 
-// The Node as the owner of an object, which the garbage collector then deletes with it. Replaces
-// any other Node, and tells whether that changed anything.
-bool SetOwner(const api::Node& node, api::ObjectMeta& object);
+// Compares resource versions. They are decimal numbers that grow, unless etcd is restored.
+bool IsOlder(const std::string& version, const std::string& other);
 
-// Shows `wait` under `part` if the server itself has refused a request. The client speaks for one
-// that is away, and a conflict passes by itself.
-void ShowRefusal(base::Env& env, absl::string_view part, const absl::Status& error, Wait wait);
+// Makes the Node the owner of an object, so that the garbage collector deletes the object with it.
+// Replaces any other Node as the owner. Returns whether it changed anything.
+bool SetOwner(const api::Node& node, api::ObjectMeta& object);
 
 }  // namespace mooring::nodestatus

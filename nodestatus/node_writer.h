@@ -3,42 +3,45 @@
 #include <functional>
 #include <string>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "base/env/env.h"
 #include "base/event/waker.h"
-#include "kube/client/client.h"
 #include "kube/client/retry.h"
-#include "nodestatus/node_view.h"
+#include "nodestatus/request_watchdog.h"
+#include "nodestatus/write_pacer.h"
+#include "nodestatus/writer_context.h"
 
 namespace mooring::nodestatus {
 
-// Sends one part's patches for the Node: one at a time, backing off after errors, and at most about
-// one a second after a burst, so that a fight with another writer stays small.
+// Sends one component's patches for the Node, one at a time. It paces them, retries after errors
+// and shows a wait if they do not succeed. Whenever it answers "not now", it wakes the component
+// later through `waker`.
 class NodeWriter {
  public:
-  // `refused` is the wait to show, under `part`, while the server refuses the patches.
-  NodeWriter(base::Env& env, kube::Client& client, NodeView& view, base::Waker& waker,
-             std::string part, Wait refused);
+  // `overdue` is the wait to show, under `part`, while the patches fail.
+  NodeWriter(const WriterContext& context, base::Waker& waker, const std::string& part,
+             Wait overdue);
 
-  // The Node to work out a patch for. Null while that would be pointless; the waker will follow.
-  const api::Node* Base() const { return request_ || !view_.settled() ? nullptr : view_.node(); }
-  // Whether a patch may go now. If not, the waker will follow.
-  bool Due();
-  // Calls `written` with the reply if it succeeds, and wakes the part either way.
+  // Starts a round. Returns the Node to compare with, or null if there is no current copy or a
+  // patch is in flight.
+  const api::Node* Begin();
+  // Takes in the result of that comparison, and returns whether to Send now. `required` asks for a
+  // patch even if there are no changes.
+  bool Plan(FieldChanges changes, bool required = false);
+  // Sends the patch that makes those changes, and calls `written` with the reply if it succeeds.
   void Send(std::string patch, absl::string_view subresource,
-            std::function<void(const api::Node&)> written);
-  // There is nothing to write, so nothing is being refused.
-  void Idle() { env_.waits.Clear(part_); }
+            std::function<void(const api::Node&)> written = nullptr);
 
  private:
-  base::Env& env_;
-  kube::Client& client_;
-  NodeView& view_;
+  void OnError(const absl::Status& error);
+
+  const WriterContext context_;
   base::Waker& waker_;
-  const std::string part_;
-  const Wait refused_;
-  base::MonoTime rested_;  // When the whole burst is available again.
+  std::string node_uid_;
+  FieldChanges changes_;
+  WritePacer pacer_;
   kube::Retry retry_;
+  RequestWatchdog watchdog_;
   base::Handle request_;
 };
 

@@ -4,30 +4,31 @@
 #include <utility>
 
 #include "nodestatus/csi_node.h"
+#include "nodestatus/duplicate_detector.h"
 #include "nodestatus/labeller.h"
 #include "nodestatus/lease.h"
 #include "nodestatus/machine/machine_monitor.h"
 #include "nodestatus/node_view.h"
 #include "nodestatus/registrar.h"
 #include "nodestatus/status_loop.h"
+#include "nodestatus/writer_context.h"
 
 namespace mooring::nodestatus {
 namespace {
 
-class Parts final : public Presence {
+class PresenceImpl final : public Presence {
  public:
-  explicit Parts(Wiring wiring)
+  explicit PresenceImpl(Wiring wiring)
       : sources_(wiring.env.loop),
         view_(wiring.env, wiring.client, wiring.informer),
-        // A status that keeps changing has no periodic reports.
-        csi_node_(wiring.env, wiring.client, view_, sources_, drivers_,
-                  wiring.config.node_status_report_frequency * 1.5),
-        lease_(wiring.env, wiring.client, view_, wiring.config.node_lease_duration,
-               [this] { changed_.Emit(); }),
-        status_({.env = wiring.env,
-                 .client = wiring.client,
+        duplicates_(wiring.env, view_.name(), wiring.config.node_lease_duration),
+        context_{wiring.env, wiring.client, view_, duplicates_},
+        // The CSINode is checked with each periodic report, but a status that keeps changing has
+        // none of those.
+        csi_node_(context_, sources_, drivers_, wiring.config.node_status_report_frequency * 1.5),
+        lease_(context_, wiring.config.node_lease_duration, [this] { changed_.Emit(); }),
+        status_({.context = context_,
                  .events = wiring.events,
-                 .view = view_,
                  .sources = sources_,
                  .config = wiring.config,
                  .port = wiring.port,
@@ -36,11 +37,9 @@ class Parts final : public Presence {
                        if (periodic) csi_node_.Check();
                        changed_.Emit();
                      }}),
-        labeller_(wiring.env, wiring.client, view_, sources_, drivers_, wiring.config),
-        registrar_({.env = wiring.env,
-                    .client = wiring.client,
+        labeller_(context_, sources_, drivers_, wiring.config),
+        registrar_({.context = context_,
                     .events = wiring.events,
-                    .view = view_,
                     .sources = sources_,
                     .status = status_,
                     .labeller = labeller_,
@@ -49,7 +48,7 @@ class Parts final : public Presence {
         node_changed_(view_.Subscribe([this] { sources_.BeginGrace(); })) {
     wiring.events.Normal(kube::NodeSubject(view_.name()), "Starting", "The node agent is starting");
     if (!wiring.config.inspect_host) return;
-    machine_ = MonitorMachine(wiring.env, std::move(wiring.host), wiring.config,
+    machine_ = MonitorMachine(wiring.env, wiring.host, wiring.config,
                               [this](const std::string& source, Facts facts) {
                                 sources_.Set(Rank::kBuiltIn, source, std::move(facts));
                               });
@@ -86,6 +85,8 @@ class Parts final : public Presence {
   Sources sources_;
   CsiDrivers drivers_;
   NodeView view_;
+  DuplicateDetector duplicates_;
+  const WriterContext context_;
   CsiNodeKeeper csi_node_;
   LeaseKeeper lease_;
   StatusLoop status_;
@@ -98,7 +99,7 @@ class Parts final : public Presence {
 }  // namespace
 
 std::unique_ptr<Presence> Presence::Start(Wiring wiring) {
-  return std::make_unique<Parts>(std::move(wiring));
+  return std::make_unique<PresenceImpl>(std::move(wiring));
 }
 
 }  // namespace mooring::nodestatus

@@ -19,13 +19,10 @@ namespace mooring::nodestatus {
 namespace {
 
 constexpr absl::string_view kPart = "node";
-constexpr absl::Duration kFirstHold = absl::Seconds(5);
-constexpr int kMaxDoublings = 6;
-// A Node that has lasted this long starts afresh.
-constexpr absl::Duration kCalm = absl::Minutes(10);
+constexpr char kUnschedulableTaint[] = "node.kubernetes.io/unschedulable";
 
-// These follow from the Node's state, and controllers put them back if they still apply.
-bool IsControllers(const api::Taint& taint) {
+// Controllers derive these taints from the Node's state, and add them again if they still apply.
+bool IsSetByControllers(const api::Taint& taint) {
   constexpr absl::string_view kStates[] = {"not-ready",          "unreachable",   "unschedulable",
                                            "memory-pressure",    "disk-pressure", "pid-pressure",
                                            "network-unavailable"};
@@ -45,57 +42,72 @@ void AddTaint(const Taint& taint, api::Node& node) {
 
 Registrar::Registrar(Wiring wiring)
     : wiring_(std::move(wiring)),
-      not_before_(wiring_.env.loop.Mono()),
-      waker_(wiring_.env.loop, [this] { Reconcile(); }),
-      retry_(wiring_.env.loop, wiring_.client, waker_),
-      node_changed_(wiring_.view.Subscribe([this] { waker_.Soon(); })),
+      env_(wiring_.context.env),
+      view_(wiring_.context.view),
+      not_before_(env_.loop.Mono()),
+      waker_(env_.loop, [this] { Reconcile(); }),
+      retry_(env_.loop, wiring_.context.client, waker_),
+      watchdog_(env_, wiring_.context.client, "node-create",
+                {.reason = base::Reason("RegistrationRefused"),
+                 .message = "cannot create Node " + view_.name(),
+                 .remedy = "if the error names a label, a taint or an ID, correct --node-labels, "
+                           "--register-with-taints or --provider-id; otherwise " +
+                           RequestRemedy(view_.name(), "create nodes")}),
+      node_changed_(view_.Subscribe([this] { waker_.Soon(); })),
       facts_changed_(wiring_.sources.Subscribe([this] { waker_.Soon(); })) {}
 
 void Registrar::Reconcile() {
-  if (stopped_ || request_ || !wiring_.view.settled()) return;
-  const api::Node* node = wiring_.view.node();
+  if (stopped_ || request_ || !view_.current()) return;
+  const api::Node* node = view_.node();
   if (!uid_.empty() && (node == nullptr || node->metadata().uid() != uid_)) OnDeleted();
   if (stopped_) return;
   if (node != nullptr) return OnFound(*node);
 
-  base::Env& env = wiring_.env;
-  const std::string& name = wiring_.view.name();
+  const std::string& name = view_.name();
   if (!wiring_.config.register_node) {
-    return env.waits.Set(kPart,
-                         {.reason = base::Reason("NodeNotCreated"),
-                          .message = "there is no Node " + name + ", and registerNode is off",
-                          .remedy = "create the Node, or start with --register-node=true"});
+    return env_.waits.Set(
+        kPart,
+        {.reason = base::Reason("NodeNotCreated"),
+         .message = "there is no Node " + name + ", and registerNode is off",
+         .remedy = "create the Node with `kubectl create`, or start with --register-node=true"});
   }
-  if (env.loop.Mono() < not_before_) {
+  if (env_.loop.Mono() < not_before_) {
     waker_.At(not_before_);
-    return env.waits.Set(kPart,
-                         {.reason = base::Reason("NodeDeletedRepeatedly"),
-                          .message = absl::StrCat("Node ", name, " has been deleted ", deletions_,
-                                                  " times in a row, so it waits to register again"),
-                          .remedy = "find what deletes it; to retire the machine, stop the agent "
-                                    "or start it with --on-node-deleted=stop"});
+    return env_.waits.Set(
+        kPart,
+        {.reason = base::Reason("NodeDeletedRepeatedly"),
+         .message = absl::StrCat("Node ", name, " has been deleted ", deletions_.responses(),
+                                 " times in a row, so it waits to register again"),
+         .remedy =
+             "find what deletes it (kubectl get events --field-selector involvedObject.name=" +
+             name +
+             "); to retire the machine, stop the agent "
+             "or start it with --on-node-deleted=stop"});
   }
+  env_.waits.Clear(kPart);
+  watchdog_.Expect();
   if (wiring_.sources.gathering() || !retry_.Due()) return;
-  creating_ = true;
-  request_ = kube::Send<api::Node>(wiring_.client, kube::Create(kube::kNodes, NewNode()),
-                                   [this](const absl::StatusOr<api::Node>& reply) {
-                                     OnCreated(reply);
-                                     waker_.Soon();
-                                     request_.Reset();
-                                   });
+  create_sent_ = true;
+  request_ = kube::Send<api::Node>(
+      wiring_.context.client, kube::Create(kube::kNodes, NewNode()),
+      [this, version = view_.version()](const absl::StatusOr<api::Node>& reply) {
+        OnCreated(reply, version);
+        waker_.Soon();
+        request_.Reset();
+      });
 }
 
 void Registrar::OnFound(const api::Node& node) {
   if (!uid_.empty()) return;
   uid_ = node.metadata().uid();
-  base::Env& env = wiring_.env;
-  const std::string& name = wiring_.view.name();
-  not_before_ = env.loop.Mono();
+  const std::string& name = view_.name();
+  watchdog_.Satisfy();
   retry_.Succeeded();
-  env.waits.Clear(kPart);
-  const bool ours = std::exchange(creating_, false);
-  env.log.Info(ours ? "Registered the Node" : "Adopting the Node", {{"node", name}, {"uid", uid_}});
-  if (ours && deletions_ > 0) {
+  env_.waits.Clear(kPart);
+  const bool ours = std::exchange(create_sent_, false);
+  env_.log.Info(ours ? "Registered the Node" : "Adopting the Node",
+                {{"node", name}, {"uid", uid_}});
+  if (ours && deletions_.responses() > 0) {
     const std::string lost = lost_labels_.empty() ? ""
                                                   : "; an administrator must restore the labels " +
                                                         absl::StrJoin(lost_labels_, ", ");
@@ -106,7 +118,7 @@ void Registrar::OnFound(const api::Node& node) {
   }
   for (const Taint& taint : wiring_.config.register_with_taints) {
     if (ours || kube::HasTaint(node, taint.key)) continue;
-    env.log.Warning(
+    env_.log.Warning(
         "The Node exists without a taint of --register-with-taints, and a node may not change its "
         "taints; use `kubectl taint`",
         {{"taint", taint.key}});
@@ -115,24 +127,22 @@ void Registrar::OnFound(const api::Node& node) {
 
 void Registrar::OnDeleted() {
   uid_.clear();
-  base::Env& env = wiring_.env;
-  env.log.Warning("The Node was deleted", {{"node", wiring_.view.name()}});
+  env_.log.Warning("The Node was deleted", {{"node", view_.name()}});
   if (wiring_.config.stop_on_node_deleted) {
     stopped_ = true;
     if (wiring_.node_deleted) wiring_.node_deleted();
     return;
   }
-  const base::MonoTime now = env.loop.Mono();
-  deletions_ = now - not_before_ < kCalm ? deletions_ + 1 : 1;
-  not_before_ =
-      deletions_ == 1 ? now : now + kFirstHold * (1 << std::min(deletions_ - 2, kMaxDoublings));
+  deletions_.NoteChange(env_.loop.Mono());
+  not_before_ = deletions_.due();
+  deletions_.NoteResponse();
 }
 
 api::Node Registrar::NewNode() {
   const Config& config = wiring_.config;
-  const api::Node& old = wiring_.view.last_seen();
+  const api::Node& old = view_.last_seen();
   api::Node node;
-  node.mutable_metadata()->set_name(wiring_.view.name());
+  node.mutable_metadata()->set_name(view_.name());
   lost_labels_.clear();
   for (const auto& [key, value] : old.metadata().labels()) {
     if (NodeMaySetLabel(key)) {
@@ -148,10 +158,15 @@ api::Node Registrar::NewNode() {
                                                                   : config.provider_id);
   node.mutable_spec()->set_unschedulable(old.spec().unschedulable());
   for (const api::Taint& taint : old.spec().taints()) {
-    if (!IsControllers(taint)) *node.mutable_spec()->add_taints() = taint;
+    if (!IsSetByControllers(taint)) *node.mutable_spec()->add_taints() = taint;
   }
   if (old.metadata().uid().empty()) {
     for (const Taint& taint : config.register_with_taints) AddTaint(taint, node);
+    if (!config.register_schedulable) {
+      node.mutable_spec()->set_unschedulable(true);
+      if (!kube::HasTaint(node, kUnschedulableTaint))
+        AddTaint({kUnschedulableTaint, "", "NoSchedule"}, node);
+    }
   }
   if (config.external_cloud_provider && !kube::HasTaint(node, kube::kCloudProviderTaint)) {
     AddTaint({std::string(kube::kCloudProviderTaint), "true", "NoSchedule"}, node);
@@ -160,22 +175,19 @@ api::Node Registrar::NewNode() {
   return node;
 }
 
-void Registrar::OnCreated(const absl::StatusOr<api::Node>& node) {
+void Registrar::OnCreated(const absl::StatusOr<api::Node>& node,
+                          const std::string& version_at_send) {
   if (node.ok()) {
-    wiring_.view.Learn(*node);
+    view_.NoteReply(*node, version_at_send);
     OnFound(*node);
     return wiring_.status.Created(*node);
   }
   retry_.Failed();
-  // Without an answer it may have landed.
-  const bool answered = kube::HttpStatus(node.status()) / 100 == 4;
-  if (answered) creating_ = false;
-  if (!answered || absl::IsAlreadyExists(node.status())) wiring_.view.Doubt();
-  ShowRefusal(
-      wiring_.env, kPart, node.status(),
-      {.reason = base::Reason("RegistrationRefused"),
-       .message = "cannot create Node " + wiring_.view.name(),
-       .remedy = "mend what the API server objects to, or have an administrator create the Node"});
+  // Unless the server has refused it, the request may have created the Node.
+  const bool refused = kube::HttpStatus(node.status()) / 100 == 4;
+  if (refused) create_sent_ = false;
+  if (!refused || absl::IsAlreadyExists(node.status())) view_.MarkStale();
+  watchdog_.NoteError(node.status());
 }
 
 }  // namespace mooring::nodestatus

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <tuple>
 #include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/util/text.h"
 #include "kube/api/api.h"
+#include "nodestatus/config/resources.h"
 #include "nodestatus/machine/machine.h"
 #include "nodestatus/node_patch.h"
 
@@ -25,7 +28,7 @@ Resources Parse(const ResourceMap& map) {
   return resources;
 }
 
-// An amount of the same value keeps its spelling.
+// An amount whose value has not changed keeps its notation, so that it causes no patch.
 void Store(const Resources& resources, ResourceMap& map) {
   const Resources before = Parse(map);
   for (const auto& [name, amount] : before) {
@@ -75,7 +78,7 @@ void SetHandlers(const std::vector<RuntimeHandler>& handlers, api::NodeStatus& s
 }  // namespace
 
 WantedStatus::WantedStatus(const Config& config, const Sources& sources, int port)
-    : config_(config), sources_(sources), port_(port), reservations_(config.reservations) {}
+    : config_(config), sources_(sources), port_(port) {}
 
 api::NodeStatus WantedStatus::For(const api::Node& node, absl::Time now) const {
   api::NodeStatus status = node.status();
@@ -108,22 +111,22 @@ void WantedStatus::SetResources(api::NodeStatus& status) const {
   capacity.try_emplace("pods", pods);
 
   // As with the kubelet, capacity that an administrator has added becomes allocatable too.
-  Resources allocatable = reservations_.Allocatable(capacity);
+  Resources allocatable = config_.reservations.Allocatable(capacity);
   if (!config_.accept_pods) allocatable["pods"] = kube::Quantity();
   Store(capacity, *status.mutable_capacity());
   Store(allocatable, *status.mutable_allocatable());
 }
 
 void WantedStatus::SetConditions(api::NodeStatus& status, absl::Time now) const {
-  const std::vector<Condition>& said = sources_.merged().conditions;
+  const std::vector<Condition>& reported = sources_.merged().conditions;
   auto& conditions = *status.mutable_conditions();
   const auto withdrawn = [&](const api::NodeCondition& condition) {
     return own_conditions_.contains(condition.type()) &&
-           std::ranges::count(said, condition.type(), &Condition::type) == 0;
+           std::ranges::count(reported, condition.type(), &Condition::type) == 0;
   };
   conditions.erase(std::remove_if(conditions.begin(), conditions.end(), withdrawn),
                    conditions.end());
-  for (const Condition& condition : said) SetCondition(condition, now, status);
+  for (const Condition& condition : reported) SetCondition(condition, now, status);
   SetCondition(Ready(status), now, status);
 }
 
@@ -144,13 +147,14 @@ Condition WantedStatus::Ready(const api::NodeStatus& status) const {
       problems.push_back("the capacity of " + name + " is not known");
   }
   if (problems.empty()) return {"Ready", "True", "KubeletReady", "the node agent is ready"};
-  return {"Ready", "False", "KubeletNotReady", absl::StrJoin(problems, "; ")};
+  return {"Ready", "False", "KubeletNotReady", base::Printable(absl::StrJoin(problems, "; "))};
 }
 
 void WantedStatus::SetInfo(api::NodeStatus& status) const {
   const SystemInfo& system = sources_.merged().system;
   api::NodeInfo& info = *status.mutable_node_info();
   info.set_kubelet_version(config_.kubelet_version);
+  info.clear_kube_proxy_version();  // Deprecated, and left behind by kubelets before 1.33.
   info.set_operating_system(system.operating_system.empty() ? kOperatingSystem
                                                             : system.operating_system);
   info.set_architecture(system.architecture.empty() ? Architecture() : system.architecture);
@@ -159,17 +163,17 @@ void WantedStatus::SetInfo(api::NodeStatus& status) const {
   if (!system.boot_id.empty()) info.set_boot_id(system.boot_id);
   if (!system.kernel_version.empty()) info.set_kernel_version(system.kernel_version);
   if (!system.os_image.empty()) info.set_os_image(system.os_image);
-  const bool settled = !sources_.merged().pending;
-  if (settled || !system.container_runtime_version.empty())
+  const bool all_answered = !sources_.merged().pending;
+  if (all_answered || !system.container_runtime_version.empty())
     info.set_container_runtime_version(system.container_runtime_version);
-  if (settled) info.clear_swap();
+  if (all_answered) info.clear_swap();
   if (system.swap_bytes > 0) info.mutable_swap()->set_capacity(system.swap_bytes);
 }
 
 void WantedStatus::SetLists(api::NodeStatus& status) const {
   const Facts& facts = sources_.merged();
-  const bool others_decide = config_.external_cloud_provider || sources_.starting();
-  if (facts.addresses && !(others_decide && !status.addresses().empty())) {
+  const bool keep_existing = config_.external_cloud_provider || sources_.starting();
+  if (facts.addresses && !(keep_existing && !status.addresses().empty())) {
     status.clear_addresses();
     for (const Address& address : *facts.addresses) {
       api::NodeAddress& added = *status.add_addresses();
@@ -187,7 +191,15 @@ void WantedStatus::SetLists(api::NodeStatus& status) const {
   } else if (!facts.pending) {
     status.clear_features();
   }
-  // Silence must not let the controller detach a volume that an earlier process mounted.
+  if (facts.declared_features || !facts.pending) {
+    // The API server requires them sorted and unique.
+    std::set<std::string> features;
+    if (facts.declared_features)
+      features.insert(facts.declared_features->begin(), facts.declared_features->end());
+    status.mutable_declared_features()->Assign(features.begin(), features.end());
+  }
+  // If no source reports volumes, the list is kept. Clearing it would let the controller detach a
+  // volume that an earlier process mounted.
   if (facts.volumes_in_use || own_volumes_) status.clear_volumes_in_use();
   if (facts.volumes_in_use)
     status.mutable_volumes_in_use()->Assign(facts.volumes_in_use->begin(),
@@ -195,7 +207,7 @@ void WantedStatus::SetLists(api::NodeStatus& status) const {
 }
 
 void WantedStatus::PrepareToSend(api::NodeStatus& status, absl::Time now) {
-  Claim();
+  RememberOwnFields();
   for (api::NodeCondition& condition : *status.mutable_conditions()) {
     if (condition.type() == "Ready" || own_conditions_.contains(condition.type())) {
       *condition.mutable_last_heartbeat_time() = kube::ToTime(now);
@@ -207,10 +219,10 @@ void WantedStatus::Confirmed() {
   if (!sources_.starting()) own_resources_.clear();
   own_conditions_.clear();
   own_volumes_ = false;
-  Claim();
+  RememberOwnFields();
 }
 
-void WantedStatus::Claim() {
+void WantedStatus::RememberOwnFields() {
   const Facts& facts = sources_.merged();
   for (const auto& [name, amount] : facts.capacity) own_resources_.insert(name);
   for (const Condition& condition : facts.conditions) own_conditions_.insert(condition.type);

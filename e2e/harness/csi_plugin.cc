@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/fs/files.h"
 #include "base/thread/watched.h"
@@ -82,7 +83,8 @@ class CsiPlugin::Service final : public grpc::CallbackGenericService {
       csi::NodeGetInfoResponse node;
       node.set_node_id("id-" + name_);
       node.set_max_volumes_per_node(7);
-      (*node.mutable_accessible_topology()->mutable_segments())[name_ + "/zone"] = "a";
+      if (!absl::EndsWith(name_, ".k8s.io"))
+        (*node.mutable_accessible_topology()->mutable_segments())[name_ + "/zone"] = "a";
       return node.SerializeAsString();
     }
     csi::RegistrationStatus status;

@@ -6,7 +6,8 @@
 namespace mooring::e2e {
 
 // A CSI driver with its registration service, on a socket in a node's plugins_registry. Its node ID
-// is "id-" and its name, and it has the topology NAME/zone=a and room for seven volumes.
+// is "id-" followed by its name, and it has room for seven volumes. Its topology is NAME/zone=a,
+// except that a driver under k8s.io has none, since a node may not set such a label.
 class CsiPlugin {
  public:
   // With no `version`, it accepts calls and never answers.
@@ -15,7 +16,7 @@ class CsiPlugin {
   // Removes the socket.
   ~CsiPlugin();
 
-  // What it was last told: "", "registered" or the error.
+  // The outcome that the node last notified it of: "", "registered" or the error.
   std::string verdict() const;
 
  private:

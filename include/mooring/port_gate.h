@@ -12,32 +12,38 @@
 
 namespace mooring {
 
-// Tells a tunnel which port a node's agent listens on. A Node made ahead of its agent says port 0,
-// and after a restart it names the last run's port. So the gate trusts the Node only once its Ready
-// condition has a heartbeat from `since` or later, and from then on follows it.
+// Tells a tunnel which port a node's agent listens on. A Node that was created before its agent
+// started has port 0, and after a restart it has the previous run's port. The gate therefore trusts
+// the Node only once its Ready condition has a heartbeat from `since` or later. From then on it
+// follows every change of the port.
 //
 // Every method is safe on any thread.
 class PortGate {
  public:
   struct Options {
-    std::string kubeconfig;  // Must list and watch the Node. Empty: the pod's service account.
+    // A kubeconfig that may list and watch the Node. If empty, the pod's service account is used.
+    // The literal "$KUBECONFIG" finds the file as kubectl does.
+    std::string kubeconfig;
+    // The name of the Node to follow.
     std::string node_name;
-    absl::Time since;  // When the agent was started, by this machine's clock.
-    std::vector<int>
-        extra_ports;  // Always allowed on loopback, such as a runtime's streaming port.
-    LogSink log;      // Unset: nothing is logged.
+    // When the agent was started, by this machine's clock.
+    absl::Time since;
+    // Ports that are always allowed on loopback, such as a runtime's streaming port.
+    std::vector<int> extra_ports;
+    // Receives the gate's log, and must not destroy the gate. If unset, nothing is logged.
+    LogSink log;
   };
 
-  // Fails only for bad options or files. It outlasts outages of the API server.
+  // Fails only for bad options or files. The gate keeps working through outages of the API server.
   static absl::StatusOr<std::unique_ptr<PortGate>> Start(Options options);
   ~PortGate();
 
   // Unset while no port is trusted.
   std::optional<int> port() const;
-  // DeadlineExceeded says why none is.
+  // Waits until a port is trusted. After the timeout, DeadlineExceeded says why none is.
   absl::StatusOr<int> WaitForPort(absl::Duration timeout = absl::InfiniteDuration()) const;
-  // OK for 127.0.0.1 or ::1 on the trusted port or an extra one. Unavailable if no port is trusted
-  // yet and so this might be it, else PermissionDenied.
+  // Allows 127.0.0.1 and ::1, on the trusted port or an extra one. Any other loopback port gets
+  // Unavailable while no port is trusted. Everything else gets PermissionDenied.
   absl::Status AuthorizeDial(const std::string& host, int port) const;
 
  private:

@@ -12,9 +12,11 @@ absl::StatusOr<nodestatus::Config> ParseStatusConfig(const Options& options) {
       .node_name = options.node_name,
       .root_dir = options.root_dir,
       .register_node = options.register_node,
+      .register_schedulable = options.register_schedulable,
       .stop_on_node_deleted = options.stop_on_node_deleted,
       .external_cloud_provider = options.external_cloud_provider,
       .enable_controller_attach_detach = options.enable_controller_attach_detach,
+      .keep_terminated_pod_volumes = options.keep_terminated_pod_volumes,
       .provider_id = options.provider_id,
       .node_labels = options.node_labels,
       .kubelet_version = ReportedVersion(options),
@@ -23,6 +25,8 @@ absl::StatusOr<nodestatus::Config> ParseStatusConfig(const Options& options) {
       .node_lease_duration = options.node_lease_duration,
       .node_status_max_images = options.node_status_max_images,
       .inspect_host = options.inspect_host,
+      .machine_id_files = options.machine_id_files,
+      .boot_id_files = options.boot_id_files,
       .accept_pods = options.accept_pods,
       .max_pods = options.max_pods,
       .pods_per_core = options.pods_per_core,
@@ -33,11 +37,13 @@ absl::StatusOr<nodestatus::Config> ParseStatusConfig(const Options& options) {
   }
   MOORING_TRY(nodestatus::CheckConfig(config));
   MOORING_ASSIGN(config.node_ips, nodestatus::ParseNodeIps(options.node_ips));
-  MOORING_ASSIGN(config.reservations, nodestatus::Reservations::Parse(
-                                          {.kube_reserved = options.kube_reserved,
-                                           .system_reserved = options.system_reserved,
-                                           .reserved_system_cpus = options.reserved_system_cpus,
-                                           .eviction_hard = options.eviction_hard}));
+  MOORING_ASSIGN(config.reservations,
+                 nodestatus::Reservations::Parse(
+                     {.kube_reserved = options.kube_reserved,
+                      .system_reserved = options.system_reserved,
+                      .reserved_system_cpus = options.reserved_system_cpus,
+                      .eviction_hard = options.eviction_hard,
+                      .allocatable_ignores_eviction = options.allocatable_ignores_eviction}));
   return config;
 }
 

@@ -28,6 +28,7 @@ struct Config {
   bool stop_on_node_deleted = false;
   bool external_cloud_provider = false;
   bool enable_controller_attach_detach = true;
+  bool keep_terminated_pod_volumes = false;
   std::string provider_id;
   std::vector<base::IpAddress> node_ips;
   std::map<std::string, std::string> node_labels;
@@ -42,6 +43,8 @@ struct Config {
 
   // Resources.
   bool inspect_host = true;
+  std::vector<std::string> machine_id_files = {"/etc/machine-id", "/var/lib/dbus/machine-id"};
+  std::vector<std::string> boot_id_files = {"/proc/sys/kernel/random/boot_id"};
   bool accept_pods = false;
   int max_pods = 110;
   int pods_per_core = 0;

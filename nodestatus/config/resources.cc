@@ -4,13 +4,13 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
 
 namespace mooring::nodestatus {
@@ -26,8 +26,8 @@ constexpr absl::string_view kSignals[] = {
 template <size_t N>
 absl::Status CheckKnown(const std::string& name, const absl::string_view (&known)[N]) {
   if (std::ranges::count(known, name) > 0) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat("\"", absl::Utf8SafeCEscape(name),
-                                                 "\" is none of ", absl::StrJoin(known, ", ")));
+  return absl::InvalidArgumentError(
+      absl::StrCat(base::Quoted(name), " is not one of ", absl::StrJoin(known, ", ")));
 }
 
 absl::StatusOr<kube::Quantity> ParseAmount(const std::string& name, absl::string_view text) {
@@ -37,7 +37,18 @@ absl::StatusOr<kube::Quantity> ParseAmount(const std::string& name, absl::string
   return amount;
 }
 
-// In a list such as "0-3,8".
+// The amount in thousandths, with the finer fractions that kube::Quantity rounds up.
+double Millis(absl::string_view text, const kube::Quantity& amount) {
+  double scale = 1000;
+  for (const auto& [suffix, thousandths] : {std::pair("m", 1.0), {"u", 1e-3}, {"n", 1e-6}}) {
+    if (absl::ConsumeSuffix(&text, suffix)) scale = thousandths;
+  }
+  double number = 0;
+  return absl::SimpleAtod(text, &number) ? number * scale
+                                         : static_cast<double>(amount.units()) * 1000;
+}
+
+// Counts the CPUs in a list such as "0-3,8".
 absl::StatusOr<int64_t> CountCpus(absl::string_view list) {
   std::vector<bool> listed(kMaxCpu + 1);
   for (const absl::string_view range : absl::StrSplit(list, ',')) {
@@ -58,6 +69,7 @@ absl::StatusOr<int64_t> CountCpus(absl::string_view list) {
 
 absl::StatusOr<Reservations> Reservations::Parse(const Settings& settings) {
   Reservations result;
+  result.allocatable_ignores_eviction_ = settings.allocatable_ignores_eviction;
   for (const auto& [setting, reserved] :
        {std::pair("kubeReserved (--kube-reserved)", &settings.kube_reserved),
         std::pair("systemReserved (--system-reserved)", &settings.system_reserved)}) {
@@ -66,8 +78,7 @@ absl::StatusOr<Reservations> Reservations::Parse(const Settings& settings) {
   }
   if (!settings.reserved_system_cpus.empty()) {
     MOORING_ASSIGN(const int64_t cpus, CountCpus(settings.reserved_system_cpus));
-    result.reserved_.erase("cpu");
-    result.reserved_.emplace("cpu", kube::Quantity(cpus));
+    result.reserved_millicpus_ = static_cast<double>(cpus) * 1000;
   }
   for (const auto& [signal, text] : settings.eviction_hard) {
     if (const absl::Status added = result.AddLimit(signal, text); !added.ok()) {
@@ -81,7 +92,11 @@ absl::Status Reservations::AddReserved(const std::map<std::string, std::string>&
   for (const auto& [name, text] : reserved) {
     MOORING_TRY(CheckKnown(name, kReservable));
     MOORING_ASSIGN(const kube::Quantity amount, ParseAmount(name, text));
-    reserved_.emplace(name, amount);
+    if (name == "cpu") {
+      reserved_millicpus_ += Millis(text, amount);
+    } else {
+      reserved_.emplace(name, amount);
+    }
   }
   return absl::OkStatus();
 }
@@ -97,7 +112,7 @@ absl::Status Reservations::AddLimit(const std::string& signal, absl::string_view
   if (!absl::SimpleAtof(text, &percent) || !(percent >= 0 && percent <= 100)) {
     return absl::InvalidArgumentError(signal + " must be a quantity, or from 0% to 100%");
   }
-  // To the kubelet, 100% turns a signal off as 0% does.
+  // As in the kubelet, 100% turns a signal off, just as 0% does.
   if (percent < 100) limits_[signal].share = percent / 100;
   return absl::OkStatus();
 }
@@ -111,16 +126,22 @@ int64_t Reservations::Threshold(const std::string& signal, int64_t capacity) con
 
 Resources Reservations::Allocatable(const Resources& capacity) const {
   Resources left = capacity;
-  const auto take = [&left](const std::string& name, const kube::Quantity& amount) {
+  const auto subtract = [&left](const std::string& name, const kube::Quantity& amount) {
     if (const auto found = left.find(name); found != left.end())
       found->second = found->second.SaturatingSub(amount);
   };
-  for (const auto& [name, amount] : reserved_) take(name, amount);
+  // The kubelet subtracts the exact amount and the API server rounds the remainder up, which is the
+  // same as rounding the reservation down.
+  const auto millis = static_cast<int64_t>(std::min(reserved_millicpus_ + 1e-7, 1e15));
+  subtract("cpu", kube::Quantity::Parse(absl::StrCat(millis, "m")).value_or(kube::Quantity()));
+  for (const auto& [name, amount] : reserved_) subtract(name, amount);
   for (const auto& [name, amount] : capacity) {
-    if (name == "memory") take(name, kube::Quantity(Threshold("memory.available", amount.units())));
+    if (absl::StartsWith(name, "hugepages-")) subtract("memory", amount);
+    if (allocatable_ignores_eviction_) continue;
+    if (name == "memory")
+      subtract(name, kube::Quantity(Threshold("memory.available", amount.units())));
     if (name == "ephemeral-storage")
-      take(name, kube::Quantity(Threshold("nodefs.available", amount.units())));
-    if (absl::StartsWith(name, "hugepages-")) take("memory", amount);
+      subtract(name, kube::Quantity(Threshold("nodefs.available", amount.units())));
   }
   return left;
 }

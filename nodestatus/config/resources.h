@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <string>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -23,6 +22,7 @@ class Reservations {
     std::map<std::string, std::string> system_reserved;
     std::string reserved_system_cpus;
     std::map<std::string, std::string> eviction_hard;
+    bool allocatable_ignores_eviction = false;
   };
 
   // An error names the setting.
@@ -30,6 +30,7 @@ class Reservations {
 
   // How much of `capacity` must stay free for an eviction signal such as memory.available.
   int64_t Threshold(const std::string& signal, int64_t capacity) const;
+  // What is left for pods.
   Resources Allocatable(const Resources& capacity) const;
 
  private:
@@ -41,8 +42,10 @@ class Reservations {
   absl::Status AddReserved(const std::map<std::string, std::string>& reserved);
   absl::Status AddLimit(const std::string& signal, absl::string_view text);
 
-  std::multimap<std::string, kube::Quantity> reserved_;
+  std::multimap<std::string, kube::Quantity> reserved_;  // Everything except CPU.
+  double reserved_millicpus_ = 0;
   std::map<std::string, Limit> limits_;
+  bool allocatable_ignores_eviction_ = false;
 };
 
 }  // namespace mooring::nodestatus

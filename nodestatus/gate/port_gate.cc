@@ -11,7 +11,8 @@
 #include "absl/time/time.h"
 #include "base/event/waker.h"
 #include "base/net/ip.h"
-#include "base/thread/callback_thread.h"
+#include "base/thread/hook_runner.h"
+#include "base/thread/no_throw.h"
 #include "base/thread/watched.h"
 #include "base/util/try.h"
 #include "kube/informer/node_informer.h"
@@ -22,13 +23,15 @@
 namespace mooring {
 namespace {
 
-using Verdict = base::Watched<absl::StatusOr<int>>;
+// The trusted port, or why there is none.
+using TrustedPort = base::Watched<absl::StatusOr<int>>;
 
+// Watches the Node on the loop, and publishes its port to other threads.
 class Follower {
  public:
-  Follower(kube::Session& session, const PortGate::Options& options, Verdict& verdict)
+  Follower(kube::Session& session, const PortGate::Options& options, TrustedPort& trusted_port)
       : env_(session.env()),
-        verdict_(verdict),
+        trusted_port_(trusted_port),
         informer_(env_, session.client(), options.node_name),
         rule_(options.since),
         waker_(env_.loop, [this] { Reconcile(); }),
@@ -40,14 +43,15 @@ class Follower {
  private:
   void Reconcile() {
     const absl::Time now = env_.loop.Now();
-    if (now < rule_.settles()) waker_.At(rule_.settles());
-    const absl::StatusOr<int> port = rule_.Judge(informer_.node(), now);
+    if (now < rule_.ambiguous_until()) waker_.At(rule_.ambiguous_until());
+    const absl::StatusOr<int> port = rule_.Update(informer_.node(), now);
     const std::vector<Wait> waits = env_.waits.List();
-    verdict_.Set(port.ok() || waits.empty() ? port : absl::UnavailableError(waits.front().message));
+    trusted_port_.Set(port.ok() || waits.empty() ? port
+                                                 : absl::UnavailableError(waits.front().message));
   }
 
   base::Env& env_;
-  Verdict& verdict_;
+  TrustedPort& trusted_port_;
   kube::NodeInformer informer_;
   nodestatus::PortRule rule_;
   base::Waker waker_;
@@ -58,51 +62,60 @@ class Follower {
 }  // namespace
 
 struct PortGate::State {
-  Options options;
-  Verdict verdict;
+  explicit State(Options given) : options(std::move(given)), hooks(options.log, 0) {}
+
+  const Options options;
+  base::HookRunner hooks;
+  TrustedPort trusted_port;
   std::unique_ptr<kube::Session> session;
 };
 
 absl::StatusOr<std::unique_ptr<PortGate>> PortGate::Start(Options options) {
-  if (options.node_name.empty())
-    return absl::InvalidArgumentError("a port gate needs the node's name");
-  auto state = std::make_unique<State>();
-  const base::Logger log(options.log ? base::NonBlockingSink(options.log) : nullptr, 0);
-  MOORING_ASSIGN(state->session, kube::Session::Open(options.kubeconfig, log));
-  state->session->Keep([&] {
-    return base::Handle::Own(std::make_unique<Follower>(*state->session, options, state->verdict));
+  return base::NoThrow([&]() -> absl::StatusOr<std::unique_ptr<PortGate>> {
+    if (options.node_name.empty())
+      return absl::InvalidArgumentError("a port gate needs the node's name");
+    auto state = std::make_unique<State>(std::move(options));
+    MOORING_ASSIGN(state->session,
+                   kube::Session::Open(state->options.kubeconfig, state->hooks.log()));
+    state->session->Keep([&] {
+      return base::Handle::Own(
+          std::make_unique<Follower>(*state->session, state->options, state->trusted_port));
+    });
+    return std::unique_ptr<PortGate>(new PortGate(std::move(state)));
   });
-  state->options = std::move(options);
-  return std::unique_ptr<PortGate>(new PortGate(std::move(state)));
 }
 
 PortGate::PortGate(std::unique_ptr<State> state) : state_(std::move(state)) {}
 PortGate::~PortGate() = default;
 
 std::optional<int> PortGate::port() const {
-  const absl::StatusOr<int> port = state_->verdict.Get();
+  const absl::StatusOr<int> port = base::NoThrow([this] { return state_->trusted_port.Get(); });
   return port.ok() ? std::optional(*port) : std::nullopt;
 }
 
 absl::StatusOr<int> PortGate::WaitForPort(absl::Duration timeout) const {
-  const absl::StatusOr<int> port =
-      state_->verdict.Await([](const auto& verdict) { return verdict.ok(); }, timeout);
-  if (port.ok()) return port;
-  return absl::DeadlineExceededError(absl::StrCat("no port for Node ", state_->options.node_name,
-                                                  " after ", absl::FormatDuration(timeout), ": ",
-                                                  port.status().message()));
+  return base::NoThrow([&]() -> absl::StatusOr<int> {
+    const absl::StatusOr<int> port = state_->trusted_port.Await(
+        [](const auto& trusted_port) { return trusted_port.ok(); }, timeout);
+    if (port.ok()) return port;
+    return absl::DeadlineExceededError(absl::StrCat("no port for Node ", state_->options.node_name,
+                                                    " after ", absl::FormatDuration(timeout), ": ",
+                                                    port.status().message()));
+  });
 }
 
 absl::Status PortGate::AuthorizeDial(const std::string& host, int port) const {
-  const auto ip = base::IpAddress::Parse(host);
-  if (ip != base::IpAddress::Parse("127.0.0.1") && ip != base::IpAddress::Parse("::1")) {
-    return absl::PermissionDeniedError("a tunnel may dial only 127.0.0.1 and ::1");
-  }
-  if (std::ranges::count(state_->options.extra_ports, port) > 0) return absl::OkStatus();
-  MOORING_ASSIGN(const int trusted, state_->verdict.Get());
-  if (port == trusted) return absl::OkStatus();
-  return absl::PermissionDeniedError(
-      absl::StrCat("port ", port, " is not the node's, which is ", trusted));
+  return base::NoThrow([&]() -> absl::Status {
+    const auto ip = base::IpAddress::Parse(host);
+    if (ip != base::IpAddress::Parse("127.0.0.1") && ip != base::IpAddress::Parse("::1")) {
+      return absl::PermissionDeniedError("a tunnel may dial only 127.0.0.1 and ::1");
+    }
+    if (std::ranges::count(state_->options.extra_ports, port) > 0) return absl::OkStatus();
+    MOORING_ASSIGN(const int trusted, state_->trusted_port.Get());
+    if (port == trusted) return absl::OkStatus();
+    return absl::PermissionDeniedError(
+        absl::StrCat("port ", port, " is not the node's, which is ", trusted));
+  });
 }
 
 }  // namespace mooring

@@ -6,7 +6,7 @@
 
 namespace mooring::nodestatus {
 
-absl::StatusOr<int> PortRule::Judge(const api::Node* node, absl::Time now) {
+absl::StatusOr<int> PortRule::Update(const api::Node* node, absl::Time now) {
   if (node == nullptr) return absl::UnavailableError("the Node has not been seen");
   const int port = node->status().daemon_endpoints().kubelet_endpoint().port();
   if (!first_port_) first_port_ = port;
@@ -19,7 +19,7 @@ absl::StatusOr<int> PortRule::Judge(const api::Node* node, absl::Time now) {
   if (heartbeat + absl::Seconds(1) <= since_) {
     return absl::UnavailableError("the Node's status has not been reported since the start");
   }
-  if (heartbeat < since_ && port == first_port_ && now < settles()) {
+  if (heartbeat < since_ && port == first_port_ && now < ambiguous_until()) {
     return absl::UnavailableError("the Node's last report may be from just before the start");
   }
   trusted_uid_ = node->metadata().uid();

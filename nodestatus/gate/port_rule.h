@@ -9,18 +9,18 @@
 
 namespace mooring::nodestatus {
 
-// When a Node's port can be believed, for an agent that started at `since`.
+// Decides when the port on a Node can be trusted, for an agent that started at `since`.
 class PortRule {
  public:
   explicit PortRule(absl::Time since) : since_(since) {}
 
-  // The port, or why there is none yet. Call it with every version of the Node, which may be null,
-  // and again at settles().
-  absl::StatusOr<int> Judge(const api::Node* node, absl::Time now);
+  // Returns the port, or why none is trusted yet. Call it with every version of the Node, which may
+  // be null, and again at ambiguous_until().
+  absl::StatusOr<int> Update(const api::Node* node, absl::Time now);
 
-  // Heartbeats have whole seconds, so one from the second of `since` may be the last run's. It is
-  // believed when the port changes, or if no report has replaced it by this time.
-  absl::Time settles() const { return since_ + absl::Seconds(3); }
+  // Heartbeats have whole seconds, so one from the second of `since` may be from the previous run.
+  // It is trusted when the port changes, or if no report has replaced it by this time.
+  absl::Time ambiguous_until() const { return since_ + absl::Seconds(3); }
 
  private:
   const absl::Time since_;

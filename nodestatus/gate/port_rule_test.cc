@@ -20,25 +20,25 @@ api::Node Reported(int port, int64_t second) {
   return node;
 }
 
-int Judge(PortRule& rule, const api::Node& node, absl::Time now = kSince) {
-  return rule.Judge(&node, now).value_or(-1);
+int Update(PortRule& rule, const api::Node& node, absl::Time now = kSince) {
+  return rule.Update(&node, now).value_or(-1);
 }
 
 TEST(PortRule, WaitsForAPortWithAFreshHeartbeat) {
   PortRule rule(kSince);
-  EXPECT_EQ(Judge(rule, Reported(0, 101)), -1);
-  EXPECT_EQ(Judge(rule, Reported(1, 99), kSince + absl::Hours(1)), -1);
-  EXPECT_EQ(Judge(rule, Reported(2, 101)), 2);
+  EXPECT_EQ(Update(rule, Reported(0, 101)), -1);
+  EXPECT_EQ(Update(rule, Reported(1, 99), kSince + absl::Hours(1)), -1);
+  EXPECT_EQ(Update(rule, Reported(2, 101)), 2);
 }
 
-TEST(PortRule, AHeartbeatFromTheSameSecondCountsOnceThePortChangesOrItSettles) {
+TEST(PortRule, AHeartbeatFromTheSameSecondCountsOnceThePortChangesOrThreeSecondsPass) {
   PortRule moved(kSince);
-  EXPECT_EQ(Judge(moved, Reported(1, 100)), -1);
-  EXPECT_EQ(Judge(moved, Reported(2, 100)), 2);
+  EXPECT_EQ(Update(moved, Reported(1, 100)), -1);
+  EXPECT_EQ(Update(moved, Reported(2, 100)), 2);
 
   PortRule same(kSince);
-  EXPECT_EQ(Judge(same, Reported(1, 100), same.settles()), 1);
-  EXPECT_EQ(Judge(same, Reported(2, 100), same.settles()), 2);
+  EXPECT_EQ(Update(same, Reported(1, 100), same.ambiguous_until()), 1);
+  EXPECT_EQ(Update(same, Reported(2, 100), same.ambiguous_until()), 2);
 }
 
 }  // namespace

@@ -1,15 +1,10 @@
 #include "nodestatus/machine/addresses.h"
 
 #include <algorithm>
-#include <cstdint>
-#include <map>
 #include <optional>
 
 #include "absl/status/status.h"
-#include "absl/strings/escaping.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/string_view.h"
 #include "base/util/try.h"
 
@@ -19,73 +14,95 @@ namespace {
 using base::IpAddress;
 using Interfaces = std::vector<InterfaceAddress>;
 
+constexpr int kRepeatsToReorder = 3;
+
+// As with the kubelet, an interface that is down counts.
 bool IsLocal(const IpAddress& ip, const Interfaces& interfaces) {
   return std::ranges::count(interfaces, ip, &InterfaceAddress::address) > 0;
 }
 
-std::optional<IpAddress> FromRoutes(std::vector<DefaultRoute> routes, const Interfaces& interfaces,
-                                    bool prefer_v4) {
-  for (const bool v4 : {prefer_v4, !prefer_v4}) {
-    std::vector<std::string> names;
-    for (const DefaultRoute& route : routes) {
-      if (route.v4 == v4) names.push_back(route.interface);
-    }
-    // A router keeps its own address on lo, and only link-local ones on its links.
-    if (!names.empty()) names.emplace_back("lo");
-    for (const std::string& name : names) {
-      for (const auto& [interface, ip, up] : interfaces) {
-        if (up && interface == name && ip.is_v4() == v4 && ip.is_global_unicast()) return ip;
-      }
+bool HasExplicitIp(const AddressQuery& query) {
+  return !query.node_ips.empty() && !query.node_ips.front().is_unspecified();
+}
+
+std::optional<IpAddress> AddressOfRoute(const DefaultRoute& route, const Interfaces& interfaces) {
+  // A router may have only link-local addresses on its links, and keep its own address on lo.
+  for (const absl::string_view name :
+       {absl::string_view(route.interface), absl::string_view("lo")}) {
+    for (const auto& [interface, ip, up] : interfaces) {
+      if (up && interface == name && ip.is_v4() == route.v4 && ip.is_global_unicast()) return ip;
     }
   }
   return std::nullopt;
 }
 
-absl::StatusOr<IpAddress> Detect(Host& host, const Interfaces& interfaces,
-                                 const AddressQuery& query) {
+absl::StatusOr<IpAddress> Detect(Host& host, const AddressQuery& query) {
   if (const auto literal = IpAddress::Parse(query.node_name)) return *literal;
   const bool prefer_v4 = query.node_ips.empty() || query.node_ips.front().is_v4();
-  const absl::StatusOr<std::vector<IpAddress>> looked_up = host.LookUp(query.node_name);
-  std::vector<IpAddress> named = looked_up.value_or(std::vector<IpAddress>());
-  if (absl::IsUnavailable(looked_up.status()) && !query.previous.empty()) {
-    if (const auto last = IpAddress::Parse(query.previous.front().address)) named = {*last};
-  }
-  // Name servers rotate their answers.
-  std::ranges::sort(named);
+  MOORING_ASSIGN(const Interfaces interfaces, host.Interfaces());
   for (const bool v4 : {prefer_v4, !prefer_v4}) {
-    for (const IpAddress& ip : named) {
+    for (const IpAddress& ip : query.resolved) {
       if (ip.is_v4() == v4 && ip.is_global_unicast() && IsLocal(ip, interfaces)) return ip;
     }
   }
+
   MOORING_ASSIGN(const std::vector<DefaultRoute> routes, host.DefaultRoutes());
-  if (const auto routed = FromRoutes(routes, interfaces, prefer_v4)) return *routed;
-  return absl::NotFoundError(absl::StrCat(query.node_name,
-                                          " resolves to no address of this machine, ",
-                                          "and no interface with a default route has one"));
+  // The kubelet ignores an IPv6 route that has no gateway. Here it is the last resort.
+  const auto rank = [prefer_v4](const DefaultRoute& route) {
+    if (!route.v4 && !route.has_gateway) return 2;
+    return route.v4 == prefer_v4 ? 0 : 1;
+  };
+  for (const int wanted_rank : {0, 1, 2}) {
+    for (const DefaultRoute& route : routes) {
+      if (rank(route) != wanted_rank) continue;
+      if (const auto ip = AddressOfRoute(route, interfaces)) return *ip;
+    }
+  }
+  return absl::NotFoundError(absl::StrCat(
+      query.resolved.empty() ? "the node's name does not resolve (" + query.look_up_problem + ")"
+                             : query.node_name + " resolves to no usable address of this machine",
+      routes.empty() ? ", and there is no default route"
+                     : ", and no interface with a default route has a usable address"));
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<Address>> FindAddresses(base::Files& /*files*/, Host& host,
-                                                   const AddressQuery& query) {
+bool AddressQuery::needs_look_up() const {
+  const bool left_to_provider = external_cloud_provider && node_ips.empty();
+  return !left_to_provider && !HasExplicitIp(*this) && !IpAddress::Parse(node_name);
+}
+
+absl::StatusOr<std::vector<Address>> FindAddresses(Host& host, const AddressQuery& query) {
   std::vector<Address> addresses;
-  if (!query.node_ips.empty() || !query.external_cloud_provider) {
+  if (HasExplicitIp(query)) {
     MOORING_ASSIGN(const Interfaces interfaces, host.Interfaces());
-    if (query.node_ips.empty() || query.node_ips.front().is_unspecified()) {
-      MOORING_ASSIGN(const IpAddress ip, Detect(host, interfaces, query));
-      addresses.push_back({"InternalIP", ip.ToString()});
-    }
     for (const IpAddress& ip : query.node_ips) {
-      if (ip.is_unspecified()) continue;
+      if (!ip.is_global_unicast()) {
+        return absl::InvalidArgumentError(absl::StrCat(
+            "--node-ip ", ip.ToString(),
+            " is loopback, link-local or multicast, so the cluster could not reach it"));
+      }
       if (!IsLocal(ip, interfaces)) {
         return absl::NotFoundError(
             absl::StrCat("--node-ip ", ip.ToString(), " is on no interface of this machine"));
       }
       addresses.push_back({"InternalIP", ip.ToString()});
     }
+  } else if (!query.node_ips.empty() || !query.external_cloud_provider) {
+    MOORING_ASSIGN(const IpAddress ip, Detect(host, query));
+    addresses.push_back({"InternalIP", ip.ToString()});
   }
   addresses.push_back({"Hostname", query.node_name});
   return addresses;
+}
+
+void ResolvedName::Update(const absl::StatusOr<std::vector<IpAddress>>& answer) {
+  if (!answer.ok() && !absl::IsNotFound(answer.status())) return;
+  const std::vector<IpAddress> ips = answer.value_or(std::vector<IpAddress>());
+  repeats_ = ips == latest_answer_ ? std::min(repeats_ + 1, kRepeatsToReorder) : 1;
+  latest_answer_ = ips;
+  if (repeats_ == kRepeatsToReorder || !std::ranges::is_permutation(ips, addresses_))
+    addresses_ = ips;
 }
 
 }  // namespace mooring::nodestatus

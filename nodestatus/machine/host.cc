@@ -57,7 +57,7 @@ class LinuxHost final : public Host {
   absl::StatusOr<DiskUsage> Disk(const std::string& path) override {
     struct statvfs disk{};
     if (statvfs(path.c_str(), &disk) != 0) {
-      // A directory that is yet to be made will be on its parent's disk.
+      // A directory that does not exist yet will be on its parent's file system.
       if (errno == ENOENT && base::DirName(path) != path) return Disk(base::DirName(path));
       return absl::ErrnoToStatus(errno, path);
     }

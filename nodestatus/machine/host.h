@@ -16,11 +16,12 @@ struct InterfaceAddress {
   bool up = true;  // Whether the interface is administratively up.
 };
 
-// A default route of the main IPv4 table, or of any IPv6 table.
+// A route that the kubelet takes for a default route: its destination is 0.0.0.0 or ::, whatever
+// the prefix length, and it is in the main IPv4 table or in any IPv6 table.
 struct DefaultRoute {
   std::string interface;
   bool v4 = true;
-  uint32_t metric = 0;
+  bool has_gateway = true;
 };
 
 struct DiskUsage {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/fs/files.h"
@@ -12,26 +13,31 @@
 
 namespace mooring::nodestatus {
 
-// Reading this machine. All of it blocks.
+// Reads this machine, from the same sources and with the same fall-backs as the kubelet's cAdvisor.
+// The Read functions block.
 
-// As Go names them.
+// These are Go's names, which Kubernetes uses.
 inline constexpr char kOperatingSystem[] = "linux";
 const char* Architecture();
 
-// What cannot be read is left empty.
-SystemInfo ReadSystemInfo(base::Files& files);
+// An ID is taken from the first of its files that can be read, and is empty if none can.
+SystemInfo ReadSystemInfo(base::Files& files, const std::vector<std::string>& machine_id_files,
+                          const std::vector<std::string>& boot_id_files);
 
 struct MachineReading {
-  std::map<std::string, std::string> capacity;
+  std::map<std::string, std::string> capacity;  // CPUs, memory and huge pages.
   int64_t swap_bytes = 0;
   bool short_of_memory = false;
-  bool short_of_disk = false;
   bool short_of_pids = false;
 };
-
-// `root_dir` names the disk.
 absl::StatusOr<MachineReading> ReadMachine(base::Files& files, Host& host,
-                                           const Reservations& reservations,
-                                           const std::string& root_dir);
+                                           const Reservations& reservations);
+
+struct DiskReading {
+  std::string capacity;
+  bool short_of_space = false;  // Of bytes or of inodes.
+};
+absl::StatusOr<DiskReading> ReadDisk(Host& host, const Reservations& reservations,
+                                     const std::string& root_dir);
 
 }  // namespace mooring::nodestatus

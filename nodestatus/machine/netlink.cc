@@ -133,17 +133,25 @@ absl::StatusOr<Links> ListLinks() {
       });
 }
 
-// The indexes of the interfaces that a route leads through.
-std::vector<int> NextHops(absl::string_view attributes) {
-  absl::string_view hops = Attribute(attributes, RTA_MULTIPATH);
-  if (hops.empty()) return {Read<int>(Attribute(attributes, RTA_OIF))};
-  std::vector<int> indexes;
-  while (Read<rtnexthop>(hops).rtnh_len >= sizeof(rtnexthop)) {
-    const auto hop = Read<rtnexthop>(hops);
-    indexes.push_back(hop.rtnh_ifindex);
-    hops = After(hops, hop.rtnh_len);
+struct NextHop {
+  int interface_index = 0;
+  bool has_gateway = false;
+};
+
+std::vector<NextHop> NextHops(absl::string_view attributes) {
+  const auto has_gateway = [](absl::string_view list) {
+    return !Attribute(list, RTA_GATEWAY).empty();
+  };
+  absl::string_view rest = Attribute(attributes, RTA_MULTIPATH);
+  if (rest.empty()) return {{Read<int>(Attribute(attributes, RTA_OIF)), has_gateway(attributes)}};
+  std::vector<NextHop> hops;
+  while (Read<rtnexthop>(rest).rtnh_len >= sizeof(rtnexthop)) {
+    const auto hop = Read<rtnexthop>(rest);
+    hops.push_back(
+        {hop.rtnh_ifindex, has_gateway(After(rest.substr(0, hop.rtnh_len), sizeof(hop)))});
+    rest = After(rest, hop.rtnh_len);
   }
-  return indexes;
+  return hops;
 }
 
 }  // namespace
@@ -172,12 +180,12 @@ absl::StatusOr<std::vector<DefaultRoute>> ListDefaultRoutes() {
         // /proc/net/ipv6_route, which shows all tables.
         const bool v4 = route.rtm_family == AF_INET;
         if (v4 ? route.rtm_table != RT_TABLE_MAIN : route.rtm_family != AF_INET6) return;
-        if (route.rtm_dst_len != 0 || route.rtm_type != RTN_UNICAST) return;
-        for (const int index : NextHops(attributes)) {
-          const auto link = links.find(index);
-          if (link == links.end()) continue;
-          found.push_back(
-              {link->second.name, v4, Read<uint32_t>(Attribute(attributes, RTA_PRIORITY))});
+        const bool to_zero =
+            Attribute(attributes, RTA_DST).find_first_not_of('\0') == std::string::npos;
+        if (!to_zero || route.rtm_type != RTN_UNICAST) return;
+        for (const NextHop& hop : NextHops(attributes)) {
+          const auto link = links.find(hop.interface_index);
+          if (link != links.end()) found.push_back({link->second.name, v4, hop.has_gateway});
         }
       });
 }
