@@ -217,8 +217,6 @@ class TreeBuilder : public YAML::EventHandler {
 absl::string_view LikelyCause(absl::string_view text) {
   if (absl::StrContains(text, "```")) return "; remove the Markdown fence (```)";
   if (absl::StrContains(text, "\xC2\xA0")) return "; replace the no-break spaces with plain ones";
-  if (!absl::StrContains(text, '\n') && absl::StrContains(text, '\r'))
-    return "; end lines with LF or CRLF, not CR alone";
   if (absl::StartsWith(absl::StripLeadingAsciiWhitespace(text), "{"))
     return "; check its commas and braces, and that it has no // comment";
   return absl::StrContains(text, "\n\t") ? "; indent with spaces, not tabs" : "";
@@ -231,16 +229,22 @@ absl::StatusOr<Yaml> Yaml::Parse(absl::string_view text, absl::string_view file,
   if (text.size() > kMaxFileSize) {
     return absl::InvalidArgumentError(absl::StrCat(file, ": larger than 1 MiB"));
   }
-  // yaml-cpp overlooks an unclosed quote unless the input ends within a line, so end it within a
-  // comment. Text with NULs is UTF-16, to which bytes cannot be added.
-  std::istringstream input(absl::StrCat(text, absl::StrContains(text, '\0') ? "" : "\n#"));
+  // yaml-cpp does not take a lone CR as a line break, as YAML does. It also overlooks an unclosed
+  // quote unless the input ends within a line, so a comment is added at the end. Text with NULs is
+  // UTF-16, whose bytes must not be edited.
+  const std::string lines = absl::StrContains(text, '\0')
+                                ? std::string(text)
+                                : absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}) + "\n#";
+  std::istringstream input(lines);
   TreeBuilder builder(file, warnings);
   try {
     YAML::Parser parser(input);
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    const int last_line = 1 + std::count(text.begin(), text.end() - (text.empty() ? 0 : 1), '\n');
+    const int breaks = std::max(std::ranges::count(text, '\n'), std::ranges::count(text, '\r'));
+    const bool ends_line = absl::EndsWith(text, "\n") || absl::EndsWith(text, "\r");
+    const int last_line = breaks + (ends_line ? 0 : 1);
     const bool unclosed = error.msg == YAML::ErrorMsg::EOF_IN_SCALAR;
     return absl::InvalidArgumentError(
         absl::StrCat(file, ":", std::clamp(error.mark.line + 1, 1, last_line), ": ",

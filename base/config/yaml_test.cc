@@ -66,10 +66,17 @@ TEST(Yaml, SyntaxErrorsNameCausesThatAnEditorHides) {
   for (const auto& [text, cause] : {std::pair{"a:\n\tb: 1\n\tc: 1", "not tabs"},
                                     {"a: 1\nb:\u00a01\nc: 1", "no-break"},
                                     {"a: 1\n```", "Markdown"},
-                                    {"a: b\rc: d\r", "not CR alone"},
                                     {"a: \"b\n", "inside quotes"},
                                     {"{\"a\": 1 \"b\": 2}", "commas"}}) {
     EXPECT_THAT(ParseError(text), HasSubstr(cause)) << text;
+  }
+}
+
+TEST(Yaml, EveryKindOfLineBreakEndsAComment) {
+  for (const char* end : {"\n", "\r\n", "\r"}) {
+    const Yaml value = Yaml::Parse(absl::StrCat("# note", end, "a: 1", end), "f").value()["a"];
+    EXPECT_EQ(value.Int().value(), 1);
+    EXPECT_EQ(value.Where(), "f:2");
   }
 }
 

@@ -12,12 +12,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
+#include "base/fs/memory_files.h"
 #include "e2e/harness/containerd.h"
 #include "e2e/harness/harness.h"
 #include "e2e/harness/relay.h"
 #include "e2e/harness/story.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "kubelet/config/flags.h"
 #include "testdata/testdata.h"
 #include "tools/cluster/namespace.h"
 #include "tools/cluster/process.h"
@@ -72,8 +74,7 @@ std::string Kubeadm(Strings args) {
 
 // A new token, and the line that kubeadm prints for it.
 struct Invitation {
-  explicit Invitation(const std::string& usages = "signing,authentication")
-      : line(Kubeadm({"token", "create", "--print-join-command", "--usages=" + usages})) {
+  Invitation() : line(Kubeadm({"token", "create", "--print-join-command"})) {
     const Strings words = absl::StrSplit(line, ' ');
     endpoint = words.at(2);
     token = words.at(4);
@@ -131,7 +132,9 @@ TEST(MooringJoin, ThePastedLineIsAllThatRunNeeds) {
   const Invitation invitation;
   const std::string root = NewRoot();
   const std::string out =
-      Succeed({.argv = {"sh", "-c", "\"$0\" join --root-dir \"$1\" " + invitation.line.substr(13),
+      Succeed({.argv = {"sh", "-c",
+                        "\"$0\" join --root-dir \"$1\" " +
+                            invitation.line.substr(invitation.line.find(invitation.endpoint)),
                         MooringPath(), root}});
   EXPECT_TRUE(Contains(out, "mooring run --root-dir " + root));
   EXPECT_THAT(ListDirectory(root),
@@ -198,7 +201,14 @@ STORY(MooringJoin, AnExpiredTokenIsRefused) {
 }
 
 STORY(MooringJoin, ATokenThatSignsButDoesNotAuthenticateIsRefused) {
-  ExpectRefusal(Invitation("signing"), "the cluster refuses token");
+  Invitation invitation;
+  invitation.token = "signer.0123456789abcdef";
+  Create("/api/v1/namespaces/kube-system/secrets", R"({
+      "metadata": {"name": "bootstrap-token-signer"}, "type": "bootstrap.kubernetes.io/token",
+      "stringData": {"token-id": "signer", "token-secret": "0123456789abcdef",
+                     "usage-bootstrap-signing": "true"}})");
+  Await("the token's signature", [&] { return invitation.Signed(); });
+  ExpectRefusal(invitation, "the cluster refuses token");
 }
 
 STORY(MooringJoin, AnAddressThatTheServersCertificateLacksIsRefused) {
@@ -214,6 +224,37 @@ STORY(MooringJoin, AnUnreachableServerIsNamedWhenTimeRunsOut) {
   relay.Down();
   invitation.endpoint = absl::StrCat("127.0.0.1:", relay.port());
   ExpectRefusal(invitation, invitation.endpoint, {"--timeout=2s"});
+}
+
+// Each stock kubelet's --help is the judge of which flags exist and which of them take a value.
+STORY(KubeletFlags, EveryFlagOfTheStockKubeletsIsAccepted) {
+  for (const std::string& kubelet :
+       {KubernetesDirectory("1.30") + "/kubelet", std::string("kubelet")}) {
+    int count = 0;
+    const std::string help = Succeed({.argv = {kubelet, "--help"}, .contained = true});
+    for (const absl::string_view line : absl::StrSplit(help, '\n')) {
+      if (!absl::StartsWith(line, "      --")) continue;
+      const Strings words = absl::StrSplit(line.substr(6, line.find("  ", 6) - 6), ' ');
+      const std::string& flag = words[0];
+      // These two show a word after their name, but are switches.
+      const bool is_switch =
+          words.size() == 1 || flag == "--version" || flag == "--seccomp-default";
+      EXPECT_EQ(kubelet::RequestedText({flag, "--version"}).has_value(), is_switch) << flag;
+      base::MemoryFiles files;
+      EXPECT_THAT(kubelet::ReadOptions(files, {flag + "="}).status().ToString(),
+                  testing::Not(testing::HasSubstr("unknown flag")));
+      ++count;
+    }
+    EXPECT_GT(count, 100);
+  }
+}
+
+STORY(KubeletFlags, TheVersionDependsOnTheProgramsName) {
+  const std::string link = Must(cluster::NewDirectory("named")) + "/kubelet";
+  std::filesystem::create_symlink(MooringPath(), link);
+  EXPECT_THAT(Succeed({{link, "--version"}}), testing::StartsWith("Kubernetes v1."));
+  EXPECT_THAT(Mooring({"--version"}).out, testing::StartsWith("mooring "));
+  EXPECT_THAT(Mooring({"--version=raw"}).out, testing::StartsWith("version.Info{Major:\"1\""));
 }
 
 // Follows the recipe in docs/install.md on a machine with its own /etc, /usr/local/bin and

@@ -170,12 +170,13 @@ TEST_F(Configuration, FlagsThatNewerKubeletsHaveDroppedKeepTheirMeaning) {
   const Options options =
       FromFlags({"--register-schedulable=false", "--keep-terminated-pod-volumes", "--cloud-config",
                  "/etc/cloud.conf", "--experimental-allocatable-ignore-eviction",
-                 "--machine-id-file=/a,/b", "--pod-infra-container-image=pause"});
+                 "--machine-id-file=/a,/b", "--iptables-drop-bit=15",
+                 "--iptables-masquerade-bit=14", "--pod-infra-container-image=pause"});
   EXPECT_FALSE(options.register_schedulable);
   EXPECT_TRUE(options.keep_terminated_pod_volumes);
   EXPECT_TRUE(options.allocatable_ignores_eviction);
   EXPECT_THAT(options.machine_id_files, ElementsAre("/a", "/b"));
-  EXPECT_THAT(options.notes, ElementsAre(HasSubstr("--cloud-config, --pod-infra-container-image")));
+  EXPECT_THAT(options.notes, ElementsAre(HasSubstr("--cloud-config, --iptables-drop-bit")));
 }
 
 TEST_F(Configuration, OnlyTheFinalValueMustBeValid) {
