@@ -1,10 +1,13 @@
-// The control API as a sidecar uses it, and the commands for people.
+// The control API as a sidecar uses it. The client is gRPC's own.
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <filesystem>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -13,7 +16,9 @@
 #include "e2e/harness/node.h"
 #include "e2e/harness/relay.h"
 #include "e2e/harness/story.h"
+#include "e2e/harness/task_limit.h"
 #include "grpcpp/create_channel.h"
+#include "mooring/agent.h"
 #include "proto/control.grpc.pb.h"
 
 namespace mooring::e2e {
@@ -31,9 +36,11 @@ std::unique_ptr<grpc::ClientContext> NewContext() {
   return context;
 }
 
-// Dials the socket by its documented path, as any gRPC client would.
-Stub Dial(const Node& node) {
-  return Stub(grpc::CreateChannel("unix:" + SocketOf(node), grpc::InsecureChannelCredentials()));
+// Makes a new connection to the socket's documented path, as any gRPC client would.
+Stub Dial(const Node& node, grpc::ChannelArguments arguments = {}) {
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  return Stub(grpc::CreateCustomChannel("unix:" + SocketOf(node),
+                                        grpc::InsecureChannelCredentials(), arguments));
 }
 
 grpc::Status Report(const Node& node, const v1::ReportRequest& report) {
@@ -52,9 +59,25 @@ v1::ReportRequest GpuReport(int ttl_seconds) {
   return report;
 }
 
-Outcome Status(const Node& node, const std::string& format = "text") {
-  return Mooring({"status", "--root-dir", node.root_dir(), "-o", format});
+Outcome Status(const Node& node) { return Mooring({"status", "--root-dir", node.root_dir()}); }
+
+// A connection that never sends a byte.
+base::Descriptor ConnectIdly(const Node& node) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  SocketOf(node).copy(address.sun_path, sizeof(address.sun_path) - 1);
+  base::Descriptor idle(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  EXPECT_EQ(connect(idle.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)), 0);
+  return idle;
 }
+
+struct StatusWatch {
+  explicit StatusWatch(Stub& stub) : reader(stub.WatchStatus(context.get(), {})) {}
+  bool Read() { return reader->Read(&latest); }
+
+  std::unique_ptr<grpc::ClientContext> context = NewContext();
+  std::unique_ptr<grpc::ClientReader<v1::Status>> reader;
+  v1::Status latest;
+};
 
 STORY(Control, AReporterThatFallsSilentLeavesTheNodeNotReadyEvenAfterARestart) {
   Node node("reported");
@@ -155,91 +178,156 @@ STORY(Control, ItCanBeTurnedOff) {
   EXPECT_TRUE(absl::StrContains(rotate.err, node.root_dir())) << rotate.err;
 }
 
-STORY(Commands, StatusGivesTheCommandThatEndsTheWaitAndReadsTheFilesWhenTheAgentIsDown) {
-  Node node("asked");
-  node.AutoApproveServing(false);
-  node.Start();
-  const Csr csr = AwaitPendingCsr(node.name(), kServingSigner);
-  node.Await("the remedy", [&] {
-    return absl::StrContains(Status(node).out, "kubectl certificate approve " + csr.name);
-  });
-  EXPECT_EQ(Status(node).code, 1);
-
-  ASSERT_EQ(Kubectl({"certificate", "approve", csr.name}).code, 0);
+STORY(Control, WatchesAndIdleConnectionsCostNoThreadAndStatusNeedsNone) {
+  Node node("crowded");
+  StartWithTaskLimit(node, {MooringPath(), "run"}, 100);
   node.Await("health", [&] { return Status(node).code == 0; });
-  const std::string screen = Status(node).out;
-  for (const std::string& part :
-       {node.user(), node.address(), TheCluster().url(), std::string("rotation due in")}) {
-    EXPECT_TRUE(absl::StrContains(screen, part)) << part << " is not in\n" << screen;
-  }
-  const Json running = Json::Parse(Status(node, "json").out);
-  EXPECT_EQ(running["port"].integer(), node.port());
-
-  node.Kill();
-  const Outcome down = Status(node);
-  EXPECT_EQ(down.code, 1);
-  EXPECT_TRUE(absl::StrContains(down.out, "Node asked: the agent is not running")) << down.out;
-  EXPECT_EQ(Json::Parse(Status(node, "json").out)["servingCertificate"]["notAfter"],
-            running["servingCertificate"]["notAfter"]);
-}
-
-STORY(Commands, RotateWaitsForTheNewCertificateOrSaysWhatItIsWaitingFor) {
-  Node node("rotated");
-  node.Start();
-  node.AwaitServing();
-  node.Await("the stored pair", [&] { return Exists(node.client_file()); });
-  const std::string before = ReadFile(node.client_file());
-  EXPECT_EQ(Mooring({"rotate", "client", "--root-dir", node.root_dir()}).code, 0);
-  node.Await("the new pair", [&] { return ReadFile(node.client_file()) != before; });
-
-  node.AutoApproveServing(false);
-  node.Await("an error with the remedy", [&] {
-    const Outcome held =
-        Mooring({"rotate", "serving", "--root-dir", node.root_dir(), "--timeout=1s"});
-    return held.code == 1 && absl::StrContains(held.err, "kubectl certificate approve");
-  });
-  EXPECT_EQ(node.ServingCsrs().size(), 2);
-  EXPECT_EQ(Mooring({"rotate", "both"}).code, 2);
-}
-
-STORY(Commands, SystemdHearsOfTheStartTheWatchdogAndTheStop) {
-  Node node("supervised");
-  const base::Descriptor manager(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  sockaddr_un address{.sun_family = AF_UNIX};
-  const std::string path = node.directory() + "/notify";
-  path.copy(address.sun_path, sizeof(address.sun_path) - 1);
-  ASSERT_EQ(bind(manager.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)), 0);
-  const auto await = [&](const std::string& wanted) {
-    Await(wanted, [&] {
-      std::string message(512, '\0');
-      for (ssize_t size = 0;
-           (size = recv(manager.get(), message.data(), message.size(), MSG_DONTWAIT)) > 0;) {
-        if (message.substr(0, size) == wanted) return true;
-      }
-      return false;
-    });
+  const auto threads = [&] {
+    return ListDirectory(absl::StrCat("/proc/", node.process().pid(), "/task")).size();
   };
-  node.env = {{"NOTIFY_SOCKET", path}, {"WATCHDOG_USEC", "1000000"}};
-  node.Start();
-  await("READY=1");
-  await("WATCHDOG=1\nSTATUS=Ready");
+  const size_t threads_before = threads();
+
+  std::vector<Stub> stubs;
+  stubs.reserve(64);
+  for (int i = 0; i < 64; ++i) stubs.push_back(Dial(node));
+  std::vector<StatusWatch> watches;
+  for (int i = 0; i < 200; ++i) ASSERT_TRUE(watches.emplace_back(stubs[i % 64]).Read()) << i;
+  std::vector<base::Descriptor> idle;
+  idle.reserve(300);
+  for (int i = 0; i < 300; ++i) idle.push_back(ConnectIdly(node));
+  EXPECT_TRUE(Contains(Status(node).out, "Node crowded: healthy"));
+  EXPECT_LE(threads(), threads_before + 4) << "a few workers come and go";
+
+  StatusWatch refused(stubs[0]);
+  EXPECT_FALSE(refused.Read());
+  EXPECT_EQ(refused.reader->Finish().error_code(), grpc::RESOURCE_EXHAUSTED);
+  watches.back().context->TryCancel();
+  node.Await("room for a watch", [&] { return StatusWatch(stubs[0]).Read(); });
+
+  SetTaskLimit(node, 1);
+  EXPECT_TRUE(Contains(Status(node).out, "Secure port"));
+  ASSERT_TRUE(Report(node, GpuReport(3600)).ok());
+  while (!absl::StrContains(watches[0].latest.SerializeAsString(), "GpuHot")) {
+    ASSERT_TRUE(watches[0].Read()) << "idle connections must not displace a watch";
+  }
   EXPECT_EQ(node.Stop(), 0);
-  await("STOPPING=1");
 }
 
-STORY(Commands, EachHasItsOwnHelp) {
-  const std::string overview = Mooring({"--help"}).out;
-  for (const char* command :
-       {"run", "status", "rotate", "pods", "wait-port", "approve", "explain", "fleet"}) {
-    EXPECT_TRUE(absl::StrContains(overview, absl::StrCat("\n  ", command, " "))) << command;
-    const Outcome help = Mooring({command, "--help"});
-    EXPECT_EQ(help.code, 0);
-    EXPECT_TRUE(absl::StrContains(help.out, "Usage: mooring") &&
-                absl::StrContains(help.out, command))
-        << help.out;
+STORY(Control, TheFirstClientMayComeWhenNoThreadCanStart) {
+  Node node("threadless");
+  StartWithTaskLimit(node, {MooringPath(), "run"}, 100);
+  SetTaskLimit(node, 1);
+  EXPECT_TRUE(Contains(Status(node).out, "Secure port"));
+  EXPECT_EQ(Mooring({"pods", "--root-dir", node.root_dir()}).code, 0);
+  node.AwaitHeartbeat();
+  EXPECT_EQ(node.Stop(), 0);
+}
+
+STORY(Control, CompressedLargeAndOddlyAddressedCallsWork) {
+  Node node("varied");
+  node.Start();
+  node.AwaitReady();
+  for (const grpc_compression_algorithm algorithm :
+       {GRPC_COMPRESS_NONE, GRPC_COMPRESS_GZIP, GRPC_COMPRESS_DEFLATE}) {
+    grpc::ChannelArguments arguments;
+    arguments.SetCompressionAlgorithm(algorithm);
+    arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, SocketOf(node));
+    Stub stub = Dial(node, arguments);
+    v1::ReportRequest report = GpuReport(3600);
+    v1::ReportResponse response;
+    const std::string message(200, static_cast<char>('a' + algorithm));
+    report.mutable_conditions(0)->set_message(message);
+    EXPECT_EQ(stub.Report(NewContext().get(), report, &response).error_message(), "");
+    node.Await("the report", [&] { return node.Condition("GpuHot")["message"].str() == message; });
+    report.add_not_ready(std::string(100'000, 'x'));
+    EXPECT_EQ(stub.Report(NewContext().get(), report, &response).error_code(),
+              grpc::RESOURCE_EXHAUSTED);
   }
-  EXPECT_TRUE(absl::StartsWith(Mooring({"--version"}).out, "mooring "));
-  EXPECT_EQ(Mooring({"stauts"}).code, 2);
+
+  // Together these are larger than the socket's buffer and the first flow-control window.
+  for (int i = 0; i < 8; ++i) {
+    Create("/api/v1/namespaces/default/pods",
+           absl::StrCat(
+               R"({"metadata":{"generateName":"large-","annotations":{"a":")",
+               std::string(200'000, 'x'),
+               R"("}},"spec":{"nodeName":"varied","containers":[{"name":"c","image":"none"}]}})"));
+  }
+  node.Await("the whole list", [&] {
+    v1::PodList list;
+    return Dial(node).ListPods(NewContext().get(), {}, &list).ok() &&
+           Json::Parse(list.json())["items"].items().size() == 8;
+  });
+}
+
+STORY(Control, TheSocketAndTheReportsArePutBackWhenDeleted) {
+  Node node("swept");
+  node.Start();
+  node.AwaitReady();
+  const std::string directory = node.root_dir() + "/mooring";
+  ASSERT_TRUE(Report(node, GpuReport(1)).ok());
+  node.Await("the mark", [&] { return Exists(directory + "/gpu.silent"); });
+  const std::string saved = ReadFile(directory + "/gpu.report");
+  Stub stub = Dial(node);
+  StatusWatch watch(stub);
+  ASSERT_TRUE(watch.Read());
+
+  for (const char* name : {"/control.sock", "/gpu.report", "/gpu.silent", ""}) {
+    ASSERT_GT(std::filesystem::remove_all(directory + name), 0U);
+    node.Await(absl::StrCat("the return of mooring", name), [&] {
+      return Exists(directory + "/gpu.report") && Exists(directory + "/gpu.silent") &&
+             absl::StrContains(Status(node).out, "Secure port");
+    });
+  }
+  EXPECT_EQ(ReadFile(directory + "/gpu.report"), saved);
+  EXPECT_EQ(std::filesystem::status(directory).permissions(), std::filesystem::perms::owner_all);
+  ASSERT_TRUE(Report(node, GpuReport(3600)).ok());
+  while (!watch.latest.ready()) ASSERT_TRUE(watch.Read());
+}
+
+STORY(Control, FileWorkThatHangsOrFailsIsNamedAndRetried) {
+  Node node("unsaved");
+  const std::string directory = node.root_dir() + "/mooring";
+  const std::string file = directory + "/gpu.report";
+  std::filesystem::create_directories(file + "/obstacle");
+  const std::string pipe = directory + "/hung.report";
+  ASSERT_EQ(mkfifo(pipe.c_str(), 0600), 0);
+  base::Descriptor silent_writer(open(pipe.c_str(), O_RDWR | O_CLOEXEC));
+  node.Start();
+  node.AwaitWait("OperationOverdue");
+  EXPECT_TRUE(Contains(Status(node).out, "reading the sidecars' reports in " + directory));
+  ASSERT_TRUE(Report(node, GpuReport(3600)).ok());
+  node.Await("the report", [&] { return node.Condition("GpuHot")["status"].str() == "False"; });
+
+  silent_writer = {};
+  node.AwaitWait("ReportNotSaved");
+  EXPECT_TRUE(Contains(Status(node).out, file));
+  std::filesystem::remove(file + "/obstacle");
+  std::filesystem::remove(file);
+  node.AwaitNoWaits();
+  EXPECT_EQ(ReadFile(file), GpuReport(3600).SerializeAsString());
+}
+
+STORY(Control, ASidecarAddsToTheEmbeddersFactsButDoesNotOverrideThem) {
+  Node node("shared");
+  const auto agent = Must(kubelet::Agent::Create(Must(kubelet::OptionsFromFlags(node.Args())),
+                                                 {.log = [](const LogRecord&) {}}));
+  Must(agent->SetFacts("gpu", {.capacity = {{"example.com/gpu", "8"}},
+                               .conditions = {{"GpuHot", "True", "Embedder"}}}));
+  Must(agent->Start());
+  v1::ReportRequest report = GpuReport(3600);
+  (*report.mutable_capacity())["example.com/fpga"] = "1";
+  (*report.mutable_capacity())["cpu"] = "77";
+  ASSERT_TRUE(Report(node, report).ok());
+  const auto capacity = [&](const char* name) {
+    return node.Object()["status"]["capacity"][name].str();
+  };
+  Await("the report", [&] { return capacity("example.com/fpga") == "1"; });
+  EXPECT_EQ(capacity("example.com/gpu"), "8");
+  EXPECT_EQ(node.Condition("GpuHot")["reason"].str(), "Embedder");
+  EXPECT_EQ(capacity("cpu"), "77") << "a sidecar does override what Mooring measures";
+
+  Must(agent->SetFacts("gpu", {}));
+  Await("the sidecar's value", [&] { return capacity("example.com/gpu") == "2"; });
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// libFuzzer over one of the targets: fuzz --target=NAME [LIBFUZZER-FLAGS]
+// Runs libFuzzer on one of the targets: fuzz --target=NAME [LIBFUZZER-FLAGS]
 
 #include <algorithm>
 #include <cstdint>
@@ -30,11 +30,12 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   std::exit(2);
 }
 
-// Offers the sample now and then, so that no corpus need be kept.
+// Returns the target's seed in place of one mutation in a hundred, so no corpus directory is
+// needed.
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
-                                          unsigned seed) {
-  if (seed % 100 != 0) return LLVMFuzzerMutate(data, size, max_size);
-  return Chosen().sample.copy(reinterpret_cast<char*>(data), max_size);
+                                          unsigned random) {
+  if (random % 100 != 0) return LLVMFuzzerMutate(data, size, max_size);
+  return Chosen().seed.copy(reinterpret_cast<char*>(data), max_size);
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -9,7 +9,6 @@
 #include "absl/strings/string_view.h"
 #include "base/fs/memory_files.h"
 #include "base/http/http_request.h"
-#include "base/pki/testing/seeded_keys.h"
 #include "base/pki/x509.h"
 #include "certmgr/store/pending.h"
 #include "kube/api/api.h"
@@ -18,31 +17,13 @@
 #include "kube/wire/watch_frames.h"
 #include "kube/wire/wire.h"
 #include "kubelet/config/flags.h"
+#include "kubelet/control/grpc_session.h"
 #include "kubelet/server/routes.h"
 #include "proto/node.pb.h"
+#include "testdata/testdata.h"
 
 namespace mooring::fuzz {
 namespace {
-
-constexpr char kConfig[] = R"(apiVersion: kubelet.config.k8s.io/v1beta1
-kind: KubeletConfiguration
-authentication: {x509: {clientCAFile: ca.crt}, webhook: {cacheTTL: 1m30s}}
-kubeReserved: &r {cpu: 100m, memory: 1Gi}
-systemReserved: *r
-reservedSystemCPUs: 0-1,3
-evictionHard:
-  nodefs.available: "10%"
-registerWithTaints:
-- {key: a, effect: NoSchedule}
-)";
-
-constexpr char kKubeconfig[] = R"(current-context: a
-contexts: [{name: a, context: {cluster: a, user: a}}]
-clusters:
-- name: a
-  cluster: {server: "https://[::1]:6443/a", proxy-url: "socks5://u:p%40@h", tls-server-name: n}
-users: [{name: a, user: {token: t, exec: {apiVersion: client.authentication.k8s.io/v1, command: c}}}]
-)";
 
 void Require(bool holds, const char* property) {
   if (!holds) throw std::logic_error(property);
@@ -59,18 +40,18 @@ std::vector<std::string> Frames(absl::string_view input, bool json, size_t piece
 }
 
 bool WatchFrames(absl::string_view input) {
-  bool taken = false;
+  bool accepted = false;
   for (const bool json : {false, true}) {
     const std::vector<std::string> frames = Frames(input, json, input.size());
     Require(frames == Frames(input, json, 3), "frames do not depend on where the stream is cut");
     for (const std::string& frame : frames)
-      taken = kube::DecodeWatchEvent(frame, json).ok() || taken;
+      accepted = kube::DecodeWatchEvent(frame, json).ok() || accepted;
   }
-  return taken;
+  return accepted;
 }
 
 bool Envelope(absl::string_view input) {
-  Require(!kube::ErrorFromReply(500, input).ok(), "an error stays one");
+  Require(!kube::ErrorFromReply(500, input).ok(), "status 500 is always an error");
   for (const bool json : {false, true}) kube::DecodeListPage(input, json).IgnoreError();
   api::Node node;
   return kube::Decode(input, node).ok();
@@ -83,21 +64,21 @@ bool Config(absl::string_view input) {
 
 bool Kubeconfig(absl::string_view input) {
   base::MemoryFiles files;
-  files.Put("/theirs", input).IgnoreError();
-  const auto config = kube::LoadKubeconfig(files, "/theirs");
+  files.Put("/given", input).IgnoreError();
+  const auto config = kube::LoadKubeconfig(files, "/given");
   if (!config.ok()) return false;
   kube::LoadCredential(files, config->user).IgnoreError();
-  files.Put("/ours", kube::FormatKubeconfig(config->cluster, "/pair.pem")).IgnoreError();
-  const auto written = kube::LoadKubeconfig(files, "/ours");
+  files.Put("/written", kube::FormatKubeconfig(config->cluster, "/pair.pem")).IgnoreError();
+  const auto written = kube::LoadKubeconfig(files, "/written");
   Require(written.ok() && written->cluster == config->cluster,
-          "a bootstrap keeps the cluster as it is");
+          "the kubeconfig that a bootstrap writes has the same cluster");
   return true;
 }
 
 bool Quantity(absl::string_view input) {
   const auto amount = kube::Quantity::Parse(input);
   Require(!amount.ok() || kube::Quantity::Parse(amount->ToString()) == amount,
-          "the canonical form means the same");
+          "the canonical form has the same value");
   return amount.ok();
 }
 
@@ -123,43 +104,42 @@ bool Route(absl::string_view input) {
   return true;
 }
 
-std::string SamplePem() {
-  const auto key = sim::KeyFromSeed("fuzz");
-  const base::Names names{
-      .common_name = "a", .organizations = {"o"}, .dns_names = {"a"}, .ip_addresses = {"::1"}};
-  return base::SignCertificate(
-             {.names = names, .public_key = key->public_key(), .server_auth = true}, *key, nullptr)
-             .value() +
-         base::MakeCertificateRequest(names, *key).value() +
-         certmgr::FormatPending({key, 2, certmgr::Refusal{.csr = "a", .message = "no"}});
+bool Control(absl::string_view input) {
+  namespace control = kubelet::control;
+  bool accepted = false;
+  int open_calls = 0;
+  auto session = control::GrpcSession::Start(
+      [&](const std::string& /*method*/, const std::string& request, control::GrpcCall& call) {
+        Require(request.size() <= control::GrpcSession::kMaxRequestBytes, "requests are limited");
+        accepted = true;
+        ++open_calls;
+        call.Send(absl::Cord(request));
+        if (request.size() % 2 == 0) call.Finish(absl::InternalError(request));
+        return base::Handle([&open_calls] { --open_calls; });
+      },
+      [] {});
+  constexpr size_t kPiece = 16;
+  for (size_t at = 0; at < input.size() && session->Receive(input.substr(at, kPiece)).ok();
+       at += kPiece) {
+    absl::StatusOr<absl::string_view> output = session->NextOutput();
+    while (output.ok() && !output->empty()) output = session->NextOutput();
+    if (!output.ok()) break;
+  }
+  session.reset();
+  Require(open_calls == 0, "every call ends with its connection");
+  return accepted;
 }
 
 }  // namespace
 
 std::vector<Target> Targets() {
-  api::Node node;
-  node.mutable_metadata()->set_resource_version("1");
-  node.mutable_status()->add_addresses()->set_type("InternalIP");
-  const std::string body = kube::Encode(kube::kNodes, node);
-  api::WatchEvent event;
-  event.set_type("ADDED");
-  event.mutable_object()->set_raw(body);
-  const std::string frame =
-      std::string(3, '\0') + static_cast<char>(event.ByteSizeLong()) + event.SerializeAsString();
-  return {
-      {"watch",
-       frame + "\n"
-               R"({"type":"ERROR","object":{"code":410,"metadata":{"resourceVersion":"2"}}})"
-               "\n",
-       WatchFrames},
-      {"envelope", body, Envelope},
-      {"config", kConfig, Config},
-      {"kubeconfig", kKubeconfig, Kubeconfig},
-      {"quantity", "1.5Gi", Quantity},
-      {"pem", SamplePem(), StoredPem},
-      {"route", "POST /exec/a/b%20/c?x=%41&y HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\nz",
-       Route},
+  std::vector<Target> targets = {
+      {"watch", WatchFrames},     {"envelope", Envelope}, {"config", Config},
+      {"kubeconfig", Kubeconfig}, {"quantity", Quantity}, {"pem", StoredPem},
+      {"route", Route},           {"control", Control},
   };
+  for (Target& target : targets) target.seed = testdata::Read("fuzz/" + target.name);
+  return targets;
 }
 
 }  // namespace mooring::fuzz

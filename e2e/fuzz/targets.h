@@ -7,11 +7,12 @@
 
 namespace mooring::fuzz {
 
-// A parser of outside input. `run` says whether it took the input, and throws if a property fails.
+// A parser of outside input.
 struct Target {
   std::string name;
-  std::string sample;  // Which it takes.
+  // Returns whether the parser accepted the input. Throws if one of its properties does not hold.
   bool (*run)(absl::string_view input);
+  std::string seed;  // An input that it accepts, from testdata/fuzz/NAME.
 };
 
 std::vector<Target> Targets();

@@ -9,13 +9,13 @@
 namespace mooring::fuzz {
 namespace {
 
-TEST(Targets, TakeTheirSamplesAndKeepTheirPropertiesUnderSeededDamage) {
+TEST(Targets, AcceptTheirSeedsAndKeepTheirPropertiesWhenTheSeedsAreDamaged) {
   for (const Target& target : Targets()) {
-    EXPECT_TRUE(target.run(target.sample)) << target.name;
+    EXPECT_TRUE(target.run(target.seed)) << target.name;
     sim::SimLoop random(1);
     int refused = 0;
     for (int round = 0; round < 500; ++round) {
-      std::string input = target.sample;
+      std::string input = target.seed;
       for (uint64_t edits = 1 + random.Below(3); edits > 0; --edits) {
         input.replace(random.Below(input.size() + 1), random.Below(3), random.Below(2),
                       static_cast<char>(random.Random()));

@@ -118,7 +118,7 @@ int Pods(const std::vector<std::string>& args) {
       (flags.Given("address") || flags.Given("port")) && !flags.Given("root-dir");
   const absl::StatusOr<NodePods> found =
       skip_socket ? AskPorts(options) : AskSocketThenPorts(root_dir, options);
-  if (!found.ok()) return Fail({found.status().code(), base::Printable(found.status().message())});
+  if (!found.ok()) return Fail(found.status());
   Print(output == "json" ? PrintableJson(found->json) : Table(found->pods));
   return 0;
 }

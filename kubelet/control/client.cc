@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "base/util/text.h"
 #include "base/util/try.h"
 #include "grpcpp/create_channel_posix.h"
 #include "kubelet/control/messages.h"
@@ -38,8 +37,7 @@ absl::StatusOr<Reply> Call(const std::string& root_dir,
                                                     " did not answer within ",
                                                     absl::FormatDuration(timeout)));
   }
-  return absl::Status(static_cast<absl::StatusCode>(status.error_code()),
-                      base::Printable(status.error_message()));
+  return absl::Status(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
 }
 
 }  // namespace
