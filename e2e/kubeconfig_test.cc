@@ -23,7 +23,8 @@
 namespace mooring::e2e {
 namespace {
 
-// The fields of the cluster and of the user, in YAML's flow style. Another context comes first.
+// Takes the fields of the cluster and of the user in YAML's flow style. The file's first context is
+// a wrong one, which must be ignored.
 std::string Kubeconfig(const std::string& cluster, const std::string& user) {
   return absl::Substitute(R"(current-context: b
 contexts: [{name: a, context: {cluster: a, user: a}}, {name: b, context: {cluster: b, user: b}}]
@@ -39,7 +40,7 @@ std::string Server(const std::string& host = "127.0.0.1") {
       "\", certificate-authority-data: ", absl::Base64Escape(ReadFile(TheCluster().ca_file())));
 }
 
-// With that credential alone, and no bootstrap.
+// Joins with that credential alone, and without a bootstrap.
 void JoinAs(Node& node, const std::string& user) {
   node.flags.erase("bootstrap-kubeconfig");
   WriteFile(node.kubeconfig(), Kubeconfig(Server(), user));
@@ -66,7 +67,7 @@ base::CertificateSpec Spec(const std::string& name, const base::Signer& key, boo
 std::string Plugin(const Node& node, const std::string& script) {
   chmod(WriteFile(node.directory() + "/plugin", "#!/bin/sh\n" + script + "\n").c_str(), 0755);
   return "exec: {apiVersion: client.authentication.k8s.io/v1, command: ./plugin, args: [one], env: "
-         "[{name: TWO, value: two}], interactiveMode: Never}";
+         "[{name: TWO, value: two}], interactiveMode: Never, provideClusterInfo: true}";
 }
 
 std::string PrintCredential(const std::string& status) {
@@ -115,8 +116,9 @@ STORY(Kubeconfig, ACaBundleAndATokenFileThatIsReadAgain) {
 
 STORY(Kubeconfig, AnExecPluginThatFailsAndThenGivesAToken) {
   Node node("exec-token");
-  Bootstrap(node, Server(), Plugin(node, "exit 3"));
+  Bootstrap(node, Server(), Plugin(node, "echo Your login has expired. >&2; exit 3"));
   node.AwaitWait("ExecPluginFailed");
+  EXPECT_TRUE(Contains(node.Healthz().body, "status 3; its stderr: Your login has expired."));
   Plugin(node, R"(test "$1 $TWO" = "one two" && test -n "$KUBERNETES_EXEC_INFO" && )" +
                    PrintCredential("\"token\":" + Json::Quote(node.token())));
   node.AwaitServing();
@@ -128,6 +130,35 @@ STORY(Kubeconfig, AnExecPluginThatGivesTheNodesCertificate) {
   const std::string pair = Json::Quote(ReadFile(ClientFile(node.user())));
   JoinAs(node, Plugin(node, PrintCredential(absl::StrCat("\"clientCertificateData\":", pair,
                                                          ",\"clientKeyData\":", pair))));
+}
+
+STORY(Kubeconfig, AnExecPluginGetsTheClustersConfigWhichTheBootstrapKeeps) {
+  Node node("exec-config");
+  Bootstrap(
+      node,
+      Server() + ", extensions: [{name: client.authentication.k8s.io/exec, extension: {id: 7}}]",
+      Plugin(node, R"(echo "$KUBERNETES_EXEC_INFO" | grep -qF '"config":{"id":7}' && )" +
+                       PrintCredential("\"token\":" + Json::Quote(node.token()))));
+  node.AwaitServing();
+  node.Await("the kubeconfig", [&] { return Exists(node.kubeconfig()); });
+  const Outcome view = Must(cluster::Run(
+      {.argv = {Must(cluster::FindTool("kubectl")), "--kubeconfig", node.kubeconfig(), "config",
+                "view", "-o", "jsonpath={.clusters[0].cluster.extensions[0].extension.id}"}}));
+  EXPECT_EQ(view.out, "7");
+}
+
+STORY(Kubeconfig, ImpersonationAndAPasswordThatTheServerIgnores) {
+  Node node("impersonated");
+  const std::string admin = ClientFile("impersonator", {"system:masters"});
+  JoinAs(node,
+         absl::Substitute("client-certificate: $0, client-key: $0, username: u, password: p, "
+                          "as: '$1', as-groups: ['system:nodes'], as-user-extra: {a.io/b: [c]}",
+                          admin, node.user()));
+  node.Await("the audit log",
+             [] { return !Audit({.user = "impersonator", .verb = "create"}).empty(); });
+  const Json as = Audit({.user = "impersonator", .verb = "create"}).front().raw["impersonatedUser"];
+  EXPECT_EQ(as["username"].str(), node.user());
+  EXPECT_EQ(as["extra"]["a.io/b"].items().size(), 1U);
 }
 
 STORY(Kubeconfig, TheServerIsVerifiedByTlsServerName) {
@@ -156,6 +187,33 @@ STORY(Kubeconfig, ProxiesFromTheFileAndFromTheEnvironment) {
   node.env.erase("NO_PROXY");
   node.Start();
   node.AwaitServing();
+}
+
+STORY(Kubeconfig, AnHttpsProxyWithALogin) {
+  const auto key = sim::KeyFromSeed("proxy");
+  base::CertificateSpec spec = Spec("proxy", *key);
+  spec.names.dns_names = {"localhost"};
+  spec.server_auth = true;
+  const Tunnel proxy(
+      [](const std::string& host, int) { return host == "api.test"; }, "edge:s3@cret",
+      Must(base::LoadKeyPair(Must(TheCluster().authority().Sign(spec)), key->StoredForm())));
+  Node node("proxied-https");
+  const auto through = [&](const char* login_and_host) {
+    return absl::StrCat(Server("api.test"), ", proxy-url: \"https://", login_and_host, ":",
+                        proxy.port(), "\"");
+  };
+  const auto change_to = [&](const char* login_and_host) {
+    WriteFile(node.bootstrap_kubeconfig(),
+              Kubeconfig(through(login_and_host), "token: " + node.token()));
+  };
+  // The proxy's certificate does not have this address.
+  Bootstrap(node, through("edge:s3%40cret@127.0.0.1"));
+  node.AwaitLog("not trusted");
+  change_to("edge:mistaken@localhost");
+  node.Await("the refusal", [&] { return bool(Contains(node.Healthz().body, "HTTP/1.1 407")); });
+  change_to("edge:s3%40cret@localhost");
+  node.AwaitServing();
+  EXPECT_FALSE(node.Logged("s3%40cret") || node.Logged("s3@cret") || node.Logged("mistaken"));
 }
 
 }  // namespace

@@ -191,7 +191,7 @@ STORY(Addresses, FailedDiscoveryKeepsTheLastGoodOnes) {
   EXPECT_EQ(node.ServingCsrs().size(), 1U);
 }
 
-// No story, since it takes the API server from everyone.
+// This is not a STORY, because it stops the API server that the stories share.
 TEST(Outage, ANodeOutlastsARestartOfTheApiServer) {
   Node node("survivor");
   UseShortPeriods(node);

@@ -104,7 +104,7 @@ void Authenticator::OnPlugin(absl::StatusOr<Secrets> secrets) {
                               .remedy = missing ? plugin.install_hint : kPluginRemedy});
   }
   secrets_ = *std::move(secrets);
-  secrets_.expiry = std::max(secrets_.expiry, env_.loop.Now() + kShortestLife);
+  secrets_.expiry = std::max(secrets_.expiry, Now() + kShortestLife);
   stale_ = false;
   callbacks_.refreshed();
 }

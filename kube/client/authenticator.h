@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <string>
 
@@ -31,13 +32,16 @@ class Authenticator {
   const Secrets& secrets() const { return secrets_; }
 
   // Whether secrets() may be used now.
-  bool ready() const { return !stale_ && env_.loop.Now() < secrets_.expiry; }
+  bool ready() const { return !stale_ && Now() < secrets_.expiry; }
   // Reads the token file or runs the plugin, after any back-off. One of the callbacks follows.
   void Refresh();
   // Records that the server answered 401 to this token, so that it is fetched again.
   void MarkRejected(const std::string& token);
 
  private:
+  // A plugin may date its credential by either clock, so this is the earlier of ours and the API
+  // server's. If the credential has in fact expired, a 401 says so.
+  absl::Time Now() const { return std::min(env_.loop.Now(), env_.cluster_clock.Now()); }
   void Fetch();
   void OnToken(absl::StatusOr<std::string> text);
   void OnPlugin(absl::StatusOr<Secrets> secrets);

@@ -7,7 +7,7 @@
 #include "base/env/file_follower.h"
 #include "base/event/signal.h"
 #include "base/event/waker.h"
-#include "base/pki/x509.h"
+#include "base/pki/trust_bundle.h"
 #include "base/util/text.h"
 #include "kube/client/channel.h"
 #include "kube/client/dialer.h"
@@ -245,7 +245,8 @@ class ClientImpl final : public Client {
 
   void OnCaFile(const absl::StatusOr<std::string>& text) {
     if (text.ok() && *text == servers_.cluster.ca_pem) return;
-    const absl::Status status = text.ok() ? base::ParseCertificates(*text).status() : text.status();
+    const absl::Status status =
+        text.ok() ? base::TrustBundle::Parse(*text).status() : text.status();
     if (!status.ok()) {
       return env_.log.Warning("Ignoring an unusable CA file, and keeping what it last held",
                               {{"path", given_cluster_.ca_file}, {"err", status}});

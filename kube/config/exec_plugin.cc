@@ -13,24 +13,34 @@
 #include <map>
 #include <utility>
 #include <vector>
-#include "boost/json/parse.hpp"
-#include "boost/json/serialize.hpp"
-#include "boost/json/value.hpp"
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/config/yaml.h"
 #include "base/fs/files.h"
-#include "base/net/url.h"
 #include "base/util/descriptor.h"
+#include "base/util/json.h"
 #include "base/util/text.h"
 #include "base/util/try.h"
+#include "boost/json/serialize.hpp"
+#include "kube/config/plugin_stderr.h"
+#include "kube/config/yaml_to_json.h"
 
 namespace mooring::kube {
 namespace {
 
 // How long a plugin that has exited can go unnoticed, if a child of its own keeps the pipe open.
 constexpr int kPollMilliseconds = 20;
+constexpr size_t kMaxStderrSize = size_t{64} << 10;
+
+// What the plugin has printed.
+struct Output {
+  std::string out;
+  std::string err;  // Only its last kMaxStderrSize bytes.
+};
 
 std::string ExecInfo(const ExecPlugin& plugin, const Cluster& cluster) {
   boost::json::object spec;
@@ -45,6 +55,8 @@ std::string ExecInfo(const ExecPlugin& plugin, const Cluster& cluster) {
     set("certificate-authority-data", absl::Base64Escape(cluster.ca_pem));
     set("proxy-url", cluster.proxy_url);
     if (cluster.insecure_skip_tls_verify) info["insecure-skip-tls-verify"] = true;
+    if (cluster.disable_compression) info["disable-compression"] = true;
+    info["config"] = base::ParseJson(cluster.exec_config);
   }
   return boost::json::serialize(boost::json::object{
       {"apiVersion", plugin.api_version}, {"kind", "ExecCredential"}, {"spec", spec}});
@@ -70,17 +82,17 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
   return pointers;
 }
 
-// Starts it in a process group of its own, with none of our signal settings.
-absl::StatusOr<pid_t> Spawn(const ExecPlugin& plugin, const Cluster& cluster, int output) {
+// Starts the plugin in a process group of its own, with none of our signal settings.
+absl::StatusOr<pid_t> Spawn(const ExecPlugin& plugin, const Cluster& cluster, int out, int err) {
   std::vector<std::string> arguments = plugin.args;
   arguments.insert(arguments.begin(), plugin.command);
   std::vector<std::string> environment = Environment(plugin, cluster);
 
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&files, out, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&files, err, STDERR_FILENO);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
   posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
@@ -100,26 +112,31 @@ absl::StatusOr<pid_t> Spawn(const ExecPlugin& plugin, const Cluster& cluster, in
   return pid;
 }
 
-// Appends what can be read without waiting. False at the end of the pipe.
-bool Drain(int pipe, std::string& output) {
+// Appends what can be read without waiting, until `text` is over kMaxFileSize. At the end of the
+// pipe it takes the pipe out of the poll.
+void Drain(pollfd& pipe, std::string& text) {
   std::array<char, 4096> buffer{};
-  while (output.size() <= base::kMaxFileSize) {
-    const ssize_t size = read(pipe, buffer.data(), buffer.size());
-    if (size <= 0) return size < 0;
-    output.append(buffer.data(), size);
+  while (pipe.fd >= 0 && text.size() <= base::kMaxFileSize) {
+    const ssize_t size = read(pipe.fd, buffer.data(), buffer.size());
+    if (size < 0) return;
+    if (size == 0) pipe.fd = -1;
+    text.append(buffer.data(), size);
   }
-  return true;
 }
 
-// What the process prints until it exits.
-absl::StatusOr<std::string> Collect(pid_t pid, int pipe, absl::Duration timeout) {
+// Reads what the process prints until it exits, and says whether it succeeded.
+absl::Status Collect(pid_t pid, int out, int err, absl::Duration timeout, Output& output) {
   const auto deadline = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(timeout);
-  fcntl(pipe, F_SETFL, O_NONBLOCK);
-  pollfd readable{.fd = pipe, .events = POLLIN};
-  std::string output;
+  std::array<pollfd, 2> pipes = {{{.fd = out, .events = POLLIN}, {.fd = err, .events = POLLIN}}};
+  for (const pollfd& pipe : pipes) fcntl(pipe.fd, F_SETFL, O_NONBLOCK);
   int status = 0;
-  while (waitpid(pid, &status, WNOHANG) == 0) {
-    const bool too_long = output.size() > base::kMaxFileSize;
+  while (true) {
+    const bool exited = waitpid(pid, &status, WNOHANG) != 0;
+    Drain(pipes[0], output.out);
+    Drain(pipes[1], output.err);
+    if (output.err.size() > kMaxStderrSize) output.err.erase(0, output.err.size() - kMaxStderrSize);
+    if (exited) break;
+    const bool too_long = output.out.size() > base::kMaxFileSize;
     if (too_long || std::chrono::steady_clock::now() > deadline) {
       kill(-pid, SIGKILL);
       TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
@@ -127,8 +144,7 @@ absl::StatusOr<std::string> Collect(pid_t pid, int pipe, absl::Duration timeout)
                                         ? "it printed more than 1 MiB"
                                         : "it did not end in " + absl::FormatDuration(timeout));
     }
-    poll(&readable, 1, kPollMilliseconds);
-    if (!Drain(pipe, output)) readable.fd = -1;
+    poll(pipes.data(), pipes.size(), kPollMilliseconds);
   }
   if (WIFSIGNALED(status)) {
     return absl::UnavailableError(absl::StrCat("it was killed by signal ", WTERMSIG(status)));
@@ -136,18 +152,21 @@ absl::StatusOr<std::string> Collect(pid_t pid, int pipe, absl::Duration timeout)
   if (WEXITSTATUS(status) != 0) {
     return absl::UnavailableError(absl::StrCat("it exited with status ", WEXITSTATUS(status)));
   }
-  Drain(pipe, output);
-  return output;
+  return absl::OkStatus();
 }
 
-absl::StatusOr<Secrets> ParseOutput(const ExecPlugin& plugin, const std::string& output) {
-  boost::json::error_code error;
-  const boost::json::value value = boost::json::parse(output, error);
-  const auto text = [&](const char* pointer) {
-    const boost::json::value* found = value.find_pointer(pointer, error);
-    return found != nullptr && found->is_string() ? std::string(found->get_string()) : "";
-  };
-  if (text("/kind") != "ExecCredential" || text("/apiVersion") != plugin.api_version) {
+// client-go accepts YAML as well as JSON. Returns null for anything else.
+base::Json ParseStdout(const std::string& text) {
+  base::Json value = base::ParseJson(text);
+  if (!value.is_null()) return value;
+  const absl::StatusOr<base::Yaml> yaml = base::Yaml::Parse(text, "stdout");
+  return yaml.ok() ? base::ParseJson(YamlToJson(*yaml)) : value;
+}
+
+absl::StatusOr<Secrets> ReadSecrets(const ExecPlugin& plugin, const base::Json& value) {
+  const auto text = [&value](const char* pointer) { return base::TextAt(value, pointer); };
+  const std::string kind = text("/kind");
+  if ((!kind.empty() && kind != "ExecCredential") || text("/apiVersion") != plugin.api_version) {
     return absl::InvalidArgumentError("it did not print the JSON of an ExecCredential in " +
                                       plugin.api_version);
   }
@@ -169,16 +188,45 @@ absl::StatusOr<Secrets> ParseOutput(const ExecPlugin& plugin, const std::string&
   return secrets;
 }
 
+std::vector<std::string> KnownSecrets(const ExecPlugin& plugin, const base::Json& printed) {
+  std::vector<std::string> secrets = {base::TextAt(printed, "/status/token")};
+  for (const auto& [name, value] : plugin.env) {
+    for (const char* word : {"TOKEN", "SECRET", "PASS", "KEY"}) {
+      if (absl::StrContains(absl::AsciiStrToUpper(name), word)) secrets.push_back(value);
+    }
+  }
+  return secrets;
+}
+
+struct Pipe {
+  base::Descriptor read_end;
+  base::Descriptor write_end;
+};
+
+absl::StatusOr<Pipe> MakePipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return absl::ErrnoToStatus(errno, "cannot make a pipe");
+  return Pipe{base::Descriptor(ends[0]), base::Descriptor(ends[1])};
+}
+
 }  // namespace
 
 absl::StatusOr<Secrets> RunExecPlugin(const ExecPlugin& plugin, const Cluster& cluster,
                                       absl::Duration timeout) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return absl::ErrnoToStatus(errno, "cannot make a pipe");
-  const base::Descriptor ours(ends[0]);
-  MOORING_ASSIGN(const pid_t pid, Spawn(plugin, cluster, base::Descriptor(ends[1]).get()));
-  MOORING_ASSIGN(const std::string output, Collect(pid, ours.get(), timeout));
-  return ParseOutput(plugin, output);
+  MOORING_ASSIGN(Pipe out, MakePipe());
+  MOORING_ASSIGN(Pipe err, MakePipe());
+  MOORING_ASSIGN(const pid_t pid, Spawn(plugin, cluster, out.write_end.get(), err.write_end.get()));
+  out.write_end = {};
+  err.write_end = {};
+  Output output;
+  const absl::Status ended = Collect(pid, out.read_end.get(), err.read_end.get(), timeout, output);
+  const base::Json printed = ParseStdout(output.out);
+  absl::StatusOr<Secrets> secrets = ended.ok() ? ReadSecrets(plugin, printed) : ended;
+  if (secrets.ok()) return secrets;
+  const std::string summary = SummarizeStderr(output.err, KnownSecrets(plugin, printed));
+  if (summary.empty()) return secrets;
+  return absl::Status(secrets.status().code(),
+                      absl::StrCat(secrets.status().message(), "; its stderr: ", summary));
 }
 
 }  // namespace mooring::kube

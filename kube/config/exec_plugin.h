@@ -18,7 +18,7 @@ struct Secrets {
 };
 
 // Runs a credential plugin with no terminal, and kills it and its children after `timeout`. Blocks.
-// Errors never quote what it printed, on either stream.
+// An error ends with the last of the plugin's stderr, without secrets, and never quotes its stdout.
 absl::StatusOr<Secrets> RunExecPlugin(const ExecPlugin& plugin, const Cluster& cluster,
                                       absl::Duration timeout);
 

@@ -1,5 +1,6 @@
 #include "kube/config/kubeconfig.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <initializer_list>
 
@@ -12,8 +13,10 @@
 #include "base/config/yaml.h"
 #include "base/fs/absolute_path.h"
 #include "base/net/url.h"
+#include "base/pki/trust_bundle.h"
 #include "base/util/text.h"
 #include "base/util/try.h"
+#include "kube/config/yaml_to_json.h"
 
 namespace mooring::kube {
 namespace {
@@ -22,12 +25,14 @@ using base::Yaml;
 
 constexpr absl::string_view kServiceAccount = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-// Other keys are passed over, as other programs add their own.
+constexpr absl::string_view kExecExtension = "client.authentication.k8s.io/exec";
+
+// Refuses a known key in the wrong case. Unknown keys are ignored, because other programs add them.
 absl::Status CheckKeys(const Yaml& map, std::initializer_list<absl::string_view> known) {
   MOORING_ASSIGN(const std::vector<Yaml> entries, map.Entries());
   for (const Yaml& entry : entries) {
     for (const absl::string_view key : known) {
-      if (entry.key() != key && absl::EqualsIgnoreCase(entry.key(), key)) {
+      if (entry.key() != key && absl::EqualsIgnoreCase(entry.key(), key) && map[key].is_null()) {
         return entry.Error(absl::StrCat("keys are case-sensitive; write ", key));
       }
     }
@@ -87,7 +92,7 @@ absl::StatusOr<std::string> Path(const Yaml& value, const std::string& directory
   return path.empty() ? path : base::JoinPath(directory, path);
 }
 
-// Reads `key` and its twin, KEY-data.
+// Reads the field `key`, which holds a path, and the field KEY-data, which holds the content.
 absl::Status FileOrData(const Yaml& map, const std::string& key, const std::string& directory,
                         std::string& file, std::string& pem) {
   MOORING_ASSIGN(file, Path(map[key], directory));
@@ -106,7 +111,7 @@ absl::Status FileOrData(const Yaml& map, const std::string& key, const std::stri
 
 absl::StatusOr<std::string> ReadRoots(base::Files& files, const std::string& path) {
   MOORING_ASSIGN(std::string pem, files.Read(path));
-  const absl::Status parsed = base::ParseCertificates(pem).status();
+  const absl::Status parsed = base::TrustBundle::Parse(pem).status();
   if (!parsed.ok()) return base::Within(path, parsed);
   return pem;
 }
@@ -119,7 +124,7 @@ absl::Status ReadTrust(base::Files& files, const Yaml& map, const std::string& d
     if (!pem.ok()) return map["certificate-authority"].Error(pem.status().message());
     cluster.ca_pem = *std::move(pem);
   } else if (!cluster.ca_pem.empty()) {
-    const absl::Status parsed = base::ParseCertificates(cluster.ca_pem).status();
+    const absl::Status parsed = base::TrustBundle::Parse(cluster.ca_pem).status();
     if (!parsed.ok()) return map["certificate-authority-data"].Error(parsed.message());
   }
   const Yaml insecure = map["insecure-skip-tls-verify"];
@@ -151,6 +156,13 @@ absl::StatusOr<Cluster> ReadCluster(base::Files& files, const Yaml& map,
     if (!proxy.ok()) return map["proxy-url"].Error(proxy.message());
   }
   MOORING_TRY(ReadTrust(files, map, directory, cluster));
+  MOORING_ASSIGN(cluster.disable_compression, map["disable-compression"].Bool());
+  MOORING_ASSIGN(const std::vector<Yaml> extensions, map["extensions"].Items());
+  for (const Yaml& item : extensions) {
+    if (item["name"].String().value_or("") == kExecExtension && !item["extension"].is_null()) {
+      cluster.exec_config = YamlToJson(item["extension"]);
+    }
+  }
   return cluster;
 }
 
@@ -184,29 +196,65 @@ absl::StatusOr<ExecPlugin> ReadExec(const Yaml& map, const std::string& director
   return exec;
 }
 
-// Passing over these would make requests as someone other than the file says.
-absl::Status RefuseUnsupported(const Yaml& user) {
-  for (const char* key : {"auth-provider", "username", "password", "as", "as-uid"}) {
-    const Yaml value = user[key];
-    if (value.is_null() || (value.is_scalar() && value.String()->empty())) continue;
-    return value.Error("is not supported; use a client certificate, a token or an exec plugin");
+// Adds a header for each of the values that is not empty.
+absl::Status AddHeaders(const std::string& name, const std::vector<Yaml>& values, User& user) {
+  for (const Yaml& value : values) {
+    MOORING_ASSIGN(const std::string text, value.String());
+    if (std::ranges::any_of(text, absl::ascii_iscntrl))
+      return value.Error("has a control character");
+    if (!text.empty()) user.headers.emplace_back(name, text);
   }
+  return absl::OkStatus();
+}
+
+absl::Status ReadImpersonation(const Yaml& map, User& user) {
+  const size_t before = user.headers.size();
+  MOORING_TRY(AddHeaders("impersonate-uid", {map["as-uid"]}, user));
+  MOORING_ASSIGN(const std::vector<Yaml> groups, map["as-groups"].Items());
+  MOORING_TRY(AddHeaders("impersonate-group", groups, user));
+  MOORING_ASSIGN(const std::vector<Yaml> extras, map["as-user-extra"].Entries());
+  for (const Yaml& extra : extras) {
+    MOORING_ASSIGN(const std::vector<Yaml> values, extra.Items());
+    const std::string key = absl::AsciiStrToLower(base::PercentEncode(extra.key()));
+    MOORING_TRY(AddHeaders("impersonate-extra-" + key, values, user));
+  }
+  MOORING_ASSIGN(const std::string name, map["as"].String());
+  if (name.empty() && user.headers.size() > before) {
+    return map["as"].Error("not set; as-uid, as-groups and as-user-extra need a user");
+  }
+  return AddHeaders("impersonate-user", {map["as"]}, user);
+}
+
+// kube-apiserver ignores a password, but a proxy in front of it may want one.
+absl::Status ReadPassword(const Yaml& map, User& user) {
+  MOORING_ASSIGN(const std::string username, map["username"].String());
+  MOORING_ASSIGN(const std::string password, map["password"].String());
+  if (username.empty() && password.empty()) return absl::OkStatus();
+  if (!user.token.empty() || !user.token_file.empty()) {
+    return map[username.empty() ? "password" : "username"].Error(
+        "a token is set too; remove one of them");
+  }
+  if (username.empty()) return absl::OkStatus();
+  user.headers.emplace_back("authorization",
+                            "Basic " + absl::Base64Escape(username + ":" + password));
   return absl::OkStatus();
 }
 
 absl::StatusOr<User> ReadUser(const Yaml& map, const std::string& directory) {
   MOORING_TRY(CheckKeys(map, {"client-certificate", "client-certificate-data", "client-key",
-                              "client-key-data", "token", "tokenFile", "exec"}));
-  MOORING_TRY(RefuseUnsupported(map));
+                              "client-key-data", "token", "tokenFile", "exec", "as"}));
+  // The kubelet has no auth providers either.
+  if (const Yaml provider = map["auth-provider"]; !provider.is_null()) {
+    return provider.Error("is not supported; use a client certificate, a token or an exec plugin");
+  }
   User user;
   MOORING_TRY(FileOrData(map, "client-certificate", directory, user.certificate_file,
                          user.certificate_pem));
   MOORING_TRY(FileOrData(map, "client-key", directory, user.key_file, user.key_pem));
   const bool has_certificate = !user.certificate_file.empty() || !user.certificate_pem.empty();
   const bool has_key = !user.key_file.empty() || !user.key_pem.empty();
-  if (has_certificate != has_key) {
-    return map[has_key ? "client-certificate" : "client-key"].Error(
-        "not set; a client certificate and its key go together");
+  if (has_certificate && !has_key) {
+    return map["client-key"].Error("not set; a client certificate and its key go together");
   }
   MOORING_ASSIGN(user.token, map["token"].String());
   absl::StripAsciiWhitespace(&user.token);
@@ -217,6 +265,17 @@ absl::StatusOr<User> ReadUser(const Yaml& map, const std::string& directory) {
   if (!map["exec"].is_null()) {
     MOORING_ASSIGN(user.exec, ReadExec(map["exec"], directory));
   }
+  if (has_key && !has_certificate) {
+    // client-go ignores such a key. That is harmless only if the user has another credential.
+    if (user.token.empty() && user.token_file.empty() && !user.exec) {
+      return map["client-certificate"].Error(
+          "not set; a client certificate and its key go together");
+    }
+    user.key_file.clear();
+    user.key_pem.clear();
+  }
+  MOORING_TRY(ReadPassword(map, user));
+  MOORING_TRY(ReadImpersonation(map, user));
   return user;
 }
 
@@ -311,6 +370,12 @@ std::string FormatKubeconfig(const Cluster& cluster, const std::string& pair_pat
   add("tls-server-name", cluster.tls_server_name);
   add("proxy-url", cluster.proxy_url);
   if (cluster.insecure_skip_tls_verify) out += "    insecure-skip-tls-verify: true\n";
+  if (cluster.disable_compression) out += "    disable-compression: true\n";
+  if (!cluster.exec_config.empty()) {
+    // JSON is valid YAML.
+    absl::StrAppend(&out, "    extensions:\n    - name: ", kExecExtension,
+                    "\n      extension: ", cluster.exec_config, "\n");
+  }
   out += "users:\n- name: default-auth\n  user:\n";
   add("client-certificate", base::AbsolutePath(pair_path));
   add("client-key", base::AbsolutePath(pair_path));
@@ -321,12 +386,15 @@ std::string FormatKubeconfig(const Cluster& cluster, const std::string& pair_pat
 }
 
 absl::StatusOr<Credential> LoadCredential(base::Files& files, const User& user) {
-  Credential credential{.token = user.token, .token_file = user.token_file, .exec = user.exec};
+  Credential credential{.token = user.token,
+                        .token_file = user.token_file,
+                        .exec = user.exec,
+                        .headers = user.headers};
   if (user.certificate_file.empty() && user.certificate_pem.empty()) return credential;
   MOORING_ASSIGN(
       const std::string chain,
       InlineOrFile(files, "client-certificate", user.certificate_pem, user.certificate_file));
-  // One read of a file that holds both, since a rotation may replace it between two.
+  // A file that holds both is read once, because a rotation could replace it between two reads.
   std::string key = chain;
   if (user.key_file.empty() || user.key_file != user.certificate_file) {
     MOORING_ASSIGN(key, InlineOrFile(files, "client-key", user.key_pem, user.key_file));

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdlib>
+#include <initializer_list>
 #include <map>
 #include <utility>
 
@@ -48,9 +49,9 @@ Addresses LookUpHost(const std::string& host) {
   return addresses;
 }
 
-// Returns the first of the two variables that is set and not empty, as Go does.
-std::string FromEnvironment(const char* upper_case, const char* lower_case) {
-  for (const char* name : {upper_case, lower_case}) {
+// Returns the first of the variables that is set and not empty, as Go does.
+std::string FromEnvironment(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
     const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets any.
     if (value != nullptr && *value != '\0') return value;
   }
@@ -133,6 +134,8 @@ class Attempt {
   void Secure(std::unique_ptr<ByteStream> below) {
     base::TlsClientOptions options = TlsOptions(dial_.server_name);
     options.alpn = {"h2", "http/1.1"};
+    // client-go has this switch, for middleboxes that break HTTP/2.
+    if (!FromEnvironment({"DISABLE_HTTP2"}).empty()) options.alpn = {"http/1.1"};
     options.pair = dial_.pair;
     auto stream = StartTls(std::move(below), options);
     if (!stream.ok()) return Finish(stream.status());
@@ -207,8 +210,8 @@ class Http2Transport final : public Transport {
 
  private:
   base::RealLoop& loop_;
-  const std::string proxy_ = FromEnvironment("HTTPS_PROXY", "https_proxy");
-  const std::string no_proxy_ = FromEnvironment("NO_PROXY", "no_proxy");
+  const std::string proxy_ = FromEnvironment({"HTTPS_PROXY", "https_proxy"});
+  const std::string no_proxy_ = FromEnvironment({"NO_PROXY", "no_proxy"});
   SingleFlight<Addresses> look_ups_;
   RootCache roots_;
 };
