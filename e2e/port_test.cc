@@ -1,4 +1,4 @@
-// The secure port, the plain ones, and the pods client.
+// The secure port, the plain ports and the pods client. e2e/ports has the tests of overload.
 
 #include <unistd.h>
 

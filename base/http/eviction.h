@@ -11,7 +11,7 @@ namespace mooring::base {
 // A connection that the server could close to make room for another.
 struct EvictionCandidate {
   absl::string_view address;
-  // When it was accepted, or when it last completed a request or a response.
+  // When it was accepted, or when it last completed a request or began or ended a response.
   std::chrono::steady_clock::time_point last_used;
   // Whether it has yet to get a first response.
   bool is_new = false;

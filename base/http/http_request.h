@@ -13,8 +13,8 @@ namespace mooring::base {
 inline constexpr size_t kMaxHeaderBytes = size_t{64} << 10;
 inline constexpr size_t kMaxBodyBytes = size_t{256} << 10;
 
-// Fills in `path` and `query` from `target`. Refuses a bad escape, and a path with a control
-// character or a dot segment, which could mean one thing to a check and another to a handler.
+// Fills in `path` and `query` from `target`. It refuses a bad escape, and a path with a control
+// character or a dot segment, which authorisation and a handler could read differently.
 absl::Status DecodeTarget(HttpRequest& request);
 
 // Parses one HTTP/1.x request as its bytes arrive. It is safe on any input.

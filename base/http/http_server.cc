@@ -11,11 +11,15 @@
 #include <cerrno>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
+#include <string>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "base/http/eviction.h"
 #include "base/http/routed_request.h"
@@ -43,8 +47,9 @@ constexpr int kAcceptsPerTurn = 16;
 constexpr std::chrono::milliseconds kTick(100);
 // A new connection is not evicted for this long, so that it has time to authenticate.
 constexpr std::chrono::seconds kNewClientGrace(1);
-// Requests up to this size are ordinary, and the limit on connections bounds their total.
+// Requests and bodies up to these sizes are ordinary. The limit on connections bounds their total.
 constexpr size_t kLargeInputBytes = size_t{8} << 10;
+constexpr size_t kLargeBodyBytes = size_t{64} << 10;
 // Once about this much has been freed, the allocator is asked to return it to the system.
 constexpr size_t kTrimAfterBytes = size_t{1} << 20;
 constexpr size_t kConnectionOverheadBytes = size_t{8} << 10;
@@ -151,6 +156,7 @@ class EpollServer final : public HttpServer {
     if (accept_paused_) {
       accept_paused_ = false;
       Watch(EPOLL_CTL_MOD, listener_.socket.get(), kListenerId, EPOLLIN);
+      AcceptClients();
     }
     if (trim_at_ <= now) {
       trim_at_ = Deadline::max();
@@ -172,16 +178,15 @@ class EpollServer final : public HttpServer {
 
   void AcceptClients() {
     for (int i = 0; i < kAcceptsPerTurn; ++i) {
-      if (!AwaitDescriptor(listener_.socket.get(), POLLIN, Clock::now())) return;
+      if (!AwaitDescriptor(listener_.socket.get(), POLLIN, Clock::now())) {
+        return ReportAccepting(absl::OkStatus());
+      }
       if (Count(false) >= MaxConnections() && !Evict(false)) return PauseAccepting();
       absl::StatusOr<Accepted> accepted = AcceptTcp(listener_);
       if (absl::IsNotFound(accepted.status())) return;
       // The usual cause is that the process has run out of descriptors.
       if (!accepted.ok() && Evict(false)) continue;
-      if (accepted.status() != accept_status_ && callbacks_.accepting) {
-        callbacks_.accepting(accepted.status());
-      }
-      accept_status_ = accepted.status();
+      ReportAccepting(accepted.status());
       if (!accepted.ok()) return PauseAccepting();
       const Id id = next_id_++;
       const int socket = accepted->socket.get();
@@ -192,6 +197,11 @@ class EpollServer final : public HttpServer {
         Close(id);
       }
     }
+  }
+
+  void ReportAccepting(const absl::Status& status) {
+    if (status != accept_status_ && callbacks_.accepting) callbacks_.accepting(status);
+    accept_status_ = status;
   }
 
   // Leaves new clients in the kernel's queue for a moment.
@@ -254,6 +264,29 @@ class EpollServer final : public HttpServer {
     }
   }
 
+  // Keeps the newest response bodies that fit their limit, and always the very newest.
+  void LimitResponseBytes(bool authenticated) {
+    std::multimap<Deadline, Id, std::greater<>> newest_first;
+    for (const auto& [id, client] : clients_) {
+      if (client.authenticated == authenticated &&
+          client.connection.body_bytes() > kLargeBodyBytes) {
+        newest_first.emplace(client.connection.last_used(), id);
+      }
+    }
+    std::set<const std::string*> kept;
+    size_t total = 0;
+    for (const auto& [began, id] : newest_first) {
+      const std::string* body = clients_.at(id).connection.body();
+      if (kept.contains(body)) continue;
+      if (!kept.empty() && total + body->size() > options_.max_response_bytes) {
+        Close(id);
+      } else {
+        kept.insert(body);
+        total += body->size();
+      }
+    }
+  }
+
   void Close(Id id) {
     const auto closed = clients_.extract(id);
     const ServerClient& client = closed.mapped();
@@ -281,7 +314,12 @@ class EpollServer final : public HttpServer {
     if (found == clients_.end()) return;
     const bool was_authenticated = found->second.authenticated;
     change(found->second);
-    if (found->second.authenticated != was_authenticated) LimitConnections(!was_authenticated);
+    const bool authenticated = found->second.authenticated;
+    if (found->second.connection.body_bytes() > kLargeBodyBytes) {
+      LimitResponseBytes(authenticated);
+    } else if (authenticated != was_authenticated) {
+      LimitConnections(authenticated);
+    }
     if (clients_.contains(id)) Advance(id, found->second);
   }
 

@@ -72,6 +72,9 @@ class HttpServer {
     double descriptor_share = 0.125;
     // How much memory the requests and handshakes of all unauthenticated clients may take.
     size_t max_unauthenticated_bytes = size_t{8} << 20;
+    // How much memory the different bodies that are being sent to each kind of client may take.
+    // Beyond it, the clients that are still reading the oldest ones are disconnected.
+    size_t max_response_bytes = size_t{128} << 20;
     absl::Duration request_timeout = absl::Seconds(20);  // For a handshake, and for a request.
     absl::Duration idle_timeout = absl::Seconds(90);     // Between requests.
   };

@@ -234,6 +234,21 @@ TEST_F(HttpServerTest, SlowReadersShareOneBodyAndReleaseItWhenTheyLeave) {
             std::future_status::ready);
 }
 
+TEST_F(HttpServerTest, SlowReadersOfDifferentBodiesHoldOnlyTheNewestThatFit) {
+  Start({.max_response_bytes = 20 << 20});
+  std::deque<Client> readers;
+  std::vector<std::weak_ptr<const std::string>> bodies;
+  for (int i = 0; i < 3; ++i) {
+    const auto body = std::make_shared<const std::string>(8 << 20, 'x');
+    bodies.push_back(body);
+    readers.emplace_back(port()).Get("/large");
+    Next()->Respond(200, "text/plain", body);
+    readers.back().ReadThrough("xxx");
+  }
+  EXPECT_TRUE(bodies[0].expired());
+  EXPECT_FALSE(bodies[1].expired() || bodies[2].expired());
+}
+
 TEST_F(HttpServerTest, TellsTheRouterWhenAClientLeavesAndAnswersADroppedRequest) {
   Start({.tls = Tls()});
   Client dropped(port());

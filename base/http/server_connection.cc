@@ -116,6 +116,7 @@ void ServerConnection::Respond(std::string head, std::shared_ptr<const std::stri
   input_.swap(following);
   input_bytes_ = input_.capacity();
   is_new_ = false;
+  last_used_ = DeadlineIn(absl::ZeroDuration());
   Enter(State::kWriting, kResponseStallTimeout);
 }
 

@@ -47,7 +47,8 @@ class ServerConnection {
   bool is_new() const { return is_new_; }
   // Roughly how much memory the client's handshake or request takes.
   size_t input_bytes() const { return input_bytes_; }
-  // The size of the response body that is being sent, which other connections may share.
+  // The response body that is being sent, or null. Other connections may share it.
+  const std::string* body() const { return body_.get(); }
   size_t body_bytes() const { return body_ ? body_->size() : 0; }
 
   // Does a bounded amount of whatever the state calls for. Not for kPending or kInHandler.

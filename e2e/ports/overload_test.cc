@@ -1,7 +1,6 @@
 // The ports under floods, slow readers and tight limits on threads and descriptors.
 
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <cstdint>
@@ -27,6 +26,7 @@
 #include "e2e/harness/raw_client.h"
 #include "e2e/harness/relay.h"
 #include "e2e/harness/story.h"
+#include "e2e/harness/task_limit.h"
 #include "gtest/gtest.h"
 
 namespace mooring::e2e {
@@ -44,26 +44,11 @@ int64_t ProcessStatus(Node& node, const std::string& field) {
 
 int64_t RssMib(Node& node) { return ProcessStatus(node, "VmRSS:") / 1024; }
 
-void SetSoftLimit(Node& node, __rlimit_resource resource, rlim_t value) {
+void SetDescriptorLimit(Node& node, rlim_t value) {
   rlimit limit{};
-  ASSERT_EQ(prlimit(node.process().pid(), resource, nullptr, &limit), 0);
+  ASSERT_EQ(prlimit(node.process().pid(), RLIMIT_NOFILE, nullptr, &limit), 0);
   limit.rlim_cur = value;
-  ASSERT_EQ(prlimit(node.process().pid(), resource, &limit, nullptr), 0);
-}
-
-// Starts the node's program so that RLIMIT_NPROC counts its threads and no others. The machine's
-// root is exempt from that limit, so root gives the program another real user, and anyone else
-// gives it a user namespace of its own.
-void StartWithTaskLimit(Node& node, const std::vector<std::string>& program, int user, int tasks) {
-  std::ifstream map("/proc/self/uid_map");
-  int64_t mapped_users = 0;
-  map >> mapped_users >> mapped_users >> mapped_users;
-  std::vector<std::string> argv = {"unshare", "--map-root-user"};
-  if (mapped_users > user) argv = {"setpriv", absl::StrCat("--ruid=", user)};
-  argv.insert(argv.end(), {"prlimit", absl::StrCat("--nproc=", tasks)});
-  argv.insert(argv.end(), program.begin(), program.end());
-  node.Start(argv);
-  node.AwaitServing();
+  ASSERT_EQ(prlimit(node.process().pid(), RLIMIT_NOFILE, &limit, nullptr), 0);
 }
 
 cluster::Endpoint WithoutCertificate(const Node& node) {
@@ -135,7 +120,7 @@ STORY(Overload, AFloodOfInvalidTokensDisplacesNoAuthenticatedClient) {
   };
   expect_service(20);
   // With systemd's default limit the flood no longer fits, and its connections displace each other.
-  SetSoftLimit(node, RLIMIT_NOFILE, 1024);
+  SetDescriptorLimit(node, 1024);
   const TokenFlood more(node, 20);
   expect_service(5);
 
@@ -148,7 +133,7 @@ STORY(Overload, AFloodOfInvalidTokensDisplacesNoAuthenticatedClient) {
 
 STORY(Overload, WithALimitOf100TasksAnd150IdleConnectionsBothPortsServe) {
   Node node("cramped");
-  StartWithTaskLimit(node, {MooringPath(), "run"}, 60001, 100);
+  StartWithTaskLimit(node, {MooringPath(), "run"}, 100);
   std::deque<RawClient> idle;
   for (int i = 0; i < 150; ++i) {
     idle.emplace_back(node.address(), node.port()).Send(i % 2 == 0 ? "" : "\x16\x03");
@@ -165,14 +150,14 @@ STORY(Overload, WithALimitOf100TasksAnd150IdleConnectionsBothPortsServe) {
 
 STORY(Overload, WithNoThreadToSpareAHandlerIsRefusedAndTheRestServes) {
   Node node("threadless");
-  StartWithTaskLimit(node, {DataPath("examples/toy_runtime")}, 60002, 100);
-  SetSoftLimit(node, RLIMIT_NPROC, 1);
+  StartWithTaskLimit(node, {DataPath("examples/toy_runtime")}, 100);
+  SetTaskLimit(node, 1);
   const Reply refused = node.Secure("/containerLogs/a/b/c");
   EXPECT_EQ(refused.status, 503);
   EXPECT_TRUE(Contains(refused.body, "thread"));
   EXPECT_TRUE(node.Secure("/metrics").ok());
   node.AwaitWait("PortNotServing");
-  SetSoftLimit(node, RLIMIT_NPROC, 100);
+  SetTaskLimit(node, 100);
   node.Await("the wait's end", [&] { return !absl::StrContains(node.Healthz().body, "PortNot"); });
   EXPECT_TRUE(Contains(node.Secure("/containerLogs/a/b/c").body, "no such container"));
 }
@@ -180,12 +165,12 @@ STORY(Overload, WithNoThreadToSpareAHandlerIsRefusedAndTheRestServes) {
 STORY(Overload, WithNoDescriptorToSpareThePortSaysSoAndRecovers) {
   Node node("exhausted");
   node.Join();
-  SetSoftLimit(node, RLIMIT_NOFILE, 3);
+  SetDescriptorLimit(node, 3);
   RawClient waiting("127.0.0.1", node.healthz_port());
   waiting.Send("GET /healthz HTTP/1.1\r\n\r\n");
   node.AwaitLog("PortNotServing");
   EXPECT_TRUE(node.Logged("LimitNOFILE"));
-  SetSoftLimit(node, RLIMIT_NOFILE, 1024);
+  SetDescriptorLimit(node, 1024);
   EXPECT_TRUE(Contains(waiting.ReadUntil("\r\n"), " 200 "));
   node.AwaitNoWaits();
   EXPECT_TRUE(node.Secure("/healthz").ok());
@@ -232,7 +217,7 @@ STORY(Overload, SlowReadersOfALargePodListShareItAndItsMemoryIsGivenBack) {
   EXPECT_TRUE(node.Secure("/healthz").ok());
   readers.clear();
 #ifndef ABSL_HAVE_ADDRESS_SANITIZER  // Its allocator holds on to freed memory on purpose.
-  node.Await("the memory to be given back", [&] { return RssMib(node) <= before + 4; });
+  EXPECT_TRUE(Eventually([&] { return RssMib(node) <= before + 4; }, absl::Seconds(30)));
 #endif
   std::cout << "RSS in MiB: " << before << " before, " << peak << " with 30 slow readers, "
             << RssMib(node) << " after\n";

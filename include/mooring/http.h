@@ -12,18 +12,19 @@ namespace mooring {
 
 using HttpFields = std::vector<std::pair<std::string, std::string>>;
 
+// A request to the secure port.
 struct HttpRequest {
   std::string method;
-  std::string target;  // As sent.
-  std::string path;    // Decoded.
-  HttpFields query;    // Decoded, in order; a name may repeat.
-  HttpFields headers;  // Names in lower case.
-  std::string body;
-  // Who asks, once authenticated.
+  std::string target;  // The path and query as the client sent them.
+  std::string path;    // The path with its escapes decoded.
+  HttpFields query;    // The decoded parameters in order. A name may repeat.
+  HttpFields headers;  // The names are in lower case. Authorization has been removed.
+  std::string body;    // It is at most 256 KiB.
+  // The authenticated client.
   std::string user;
   std::vector<std::string> groups;
 
-  // The first value of that name, or "".
+  // These return the first value with that name, or "".
   absl::string_view Query(absl::string_view name) const;
   absl::string_view Header(absl::string_view lower_case_name) const;
 };
@@ -40,15 +41,18 @@ class HttpExchange {
   virtual void Stream(absl::string_view content_type) = 0;
   // Answers 101 with these headers. From then on Read and Write carry the raw connection.
   virtual void Upgrade(const HttpFields& headers) = 0;
-  // Sends at once. False when the client has gone or the server is stopping.
+  // Blocks until the data is sent. Returns false if the client has gone or the server is stopping.
   virtual bool Write(absl::string_view data) = 0;
-  // After Upgrade: blocks for some bytes. 0 when the client has gone or the server is stopping.
+  // After Upgrade, this blocks until there are some bytes. It returns 0 if the client has gone or
+  // the server is stopping.
   virtual size_t Read(char* buffer, size_t size) = 0;
-  // Whether the client has gone or the server is stopping. A handler that waits must look.
+  // Whether the client has gone or the server is stopping. A handler that waits for anything else
+  // must poll this, since Agent::Stop waits for it.
   virtual bool Closed() = 0;
 };
 
-// Runs on a thread of its own and may block. An exception, or no answer, gives a 500.
+// Each call runs on a thread of its own, and may block. If it throws or gives no answer, the client
+// gets a 500. If no thread can be started, the client gets a 503.
 using HttpHandler = std::function<void(HttpExchange&)>;
 
 }  // namespace mooring

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "base/thread/no_throw.h"
+#include "base/util/shared_string.h"
 #include "base/util/try.h"
 #include "kube/api/api.h"
 #include "kubelet/pods/pod_json.h"
@@ -16,20 +17,21 @@ constexpr absl::Duration kListTimeout = absl::Seconds(5);
 
 // A list can take tens of megabytes, so it is built in one allocation of the right size.
 std::shared_ptr<const std::string> Render(const std::vector<absl::string_view>& pods) {
-  constexpr absl::string_view kHead = R"({"kind":"PodList","apiVersion":"v1","metadata":{},"items":[)";
+  constexpr absl::string_view kHead =
+      R"({"kind":"PodList","apiVersion":"v1","metadata":{},"items":[)";
   constexpr absl::string_view kTail = "]}\n";
   size_t size = kHead.size() + kTail.size();
   for (const absl::string_view pod : pods) size += pod.size() + 1;
-  const auto json = std::make_shared<std::string>();
-  json->reserve(size);
-  absl::StrAppend(json.get(), kHead);
+  std::string json;
+  json.reserve(size);
+  absl::StrAppend(&json, kHead);
   absl::string_view separator;
   for (const absl::string_view pod : pods) {
-    absl::StrAppend(json.get(), separator, pod);
+    absl::StrAppend(&json, separator, pod);
     separator = ",";
   }
-  absl::StrAppend(json.get(), kTail);
-  return json;
+  absl::StrAppend(&json, kTail);
+  return base::ShareLargeString(std::move(json));
 }
 
 absl::StatusOr<PodList> CallHook(const PodSource::ListHook& hook,
@@ -121,7 +123,8 @@ void PodSource::StartWatch() {
   if (informer_) return;
   informer_.emplace(
       env_, client_,
-      kube::ReflectOptions{.resource = kube::kPods, .field_selector = "spec.nodeName=" + node_name_},
+      kube::ReflectOptions{.resource = kube::kPods,
+                           .field_selector = "spec.nodeName=" + node_name_},
       kube::Informer<kube::JsonObject>::Callbacks{
           .changed = [this](const auto& key, const auto& object) { OnChanged(key, object); },
           .deleted = [this](const auto& key, const auto* last) { OnDeleted(key, last); },
