@@ -27,7 +27,7 @@ using e2e::Must;
 
 std::string Address(int index) { return absl::StrCat("10.1.", index / 256, ".", index % 256); }
 
-// About 5 KiB, most of which the approver has no use for.
+// The Node has about 5 KiB, most of which the approver does not read.
 std::string NodeBody(int index) {
   std::vector<std::string> images(
       30, absl::StrCat(R"({"sizeBytes":1,"names":["registry.example.com/team/image@sha256:)",
@@ -38,7 +38,7 @@ std::string NodeBody(int index) {
       index, Address(index), absl::StrJoin(images, ","));
 }
 
-// From the arrival of the request that creates it to the end of the one that approves it.
+// Returns the time from the arrival of the request that creates a CSR to the end of its approval.
 absl::Duration ApprovalTime(Cluster& cluster, int index) {
   const base::Names names{.common_name = absl::StrCat("system:node:n", index),
                           .organizations = {"system:nodes"},

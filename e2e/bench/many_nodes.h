@@ -1,4 +1,4 @@
-// Measures at scale. Each has a control plane of its own.
+// Benchmarks with many nodes. Each starts a control plane of its own.
 
 #pragma once
 
@@ -7,9 +7,9 @@
 
 namespace mooring::bench {
 
-// From a CSR's creation to its approval, and the approver's memory, with 1,000 and 10,000 Nodes.
+// Measures the time to approve a CSR, and the approver's memory, with 1,000 and 10,000 Nodes.
 void MeasureApprover(Report& report);
-// A fleet that joins at `rate` a second and then holds for `period`.
+// Measures a fleet that joins at `rate` nodes a second and then runs for `period`.
 void MeasureFleet(int nodes, double rate, absl::Duration period, Report& report);
 
 }  // namespace mooring::bench

@@ -35,10 +35,10 @@ using e2e::TheCluster;
 
 constexpr char kJoin[] = "exec to Ready and a verified handshake";
 constexpr char kLease[] = "exec to first Lease";
-// For the control plane to finish with what came before.
+// The control plane gets this long to finish the work of the previous step.
 constexpr absl::Duration kSettle = absl::Seconds(2);
 
-// What both programs run beside.
+// The surroundings that Mooring and the kubelet share.
 class Stage {
  public:
   Stage() {
@@ -68,7 +68,7 @@ class Stage {
         "--provider-ip-prefixes=10.99.0.0/16"}}));
 };
 
-// When the server finished the first successful request of that kind, by its audit log.
+// Returns when the server finished the first successful request of that kind, by its audit log.
 absl::Time Answered(const cluster::AuditQuery& query,
                     const std::function<bool(const AuditEvent&)>& wanted = nullptr) {
   absl::Time time;
@@ -93,7 +93,7 @@ absl::Time FirstHandshake(const Node& node) {
   throw std::runtime_error(node.name() + " does not serve:\n" + node.Log());
 }
 
-// Where the time of a join went.
+// Shows how long each step of a join took.
 void PrintTimeline(const Node& node, absl::Time start, absl::Time handshake) {
   const auto ms = [start](absl::Time time) { return absl::ToInt64Milliseconds(time - start); };
   std::string line;
@@ -166,7 +166,8 @@ std::string Obtain(HttpClient& client, const std::string& csr) {
   return pem;
 }
 
-// The same two CSRs and one Node, back to back. Its keys and requests are made beforehand.
+// Measures the least that a join can take: the same two CSRs and one Node, sent back to back, with
+// keys and requests made beforehand.
 absl::Duration Floor(const Stage& stage) {
   const auto node = stage.NewNode(kFloor);
   const auto key = sim::KeyFromSeed(node->name());
@@ -195,7 +196,7 @@ absl::Duration Floor(const Stage& stage) {
   return taken;
 }
 
-// By verb and resource, Events aside.
+// Counts requests by verb and resource, except for Events.
 std::map<std::string, int> Requests(const Node& node, absl::Time since) {
   std::map<std::string, int> counts;
   for (const std::string& user : {node.bootstrap_user(), node.user()}) {

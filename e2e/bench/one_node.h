@@ -1,4 +1,4 @@
-// One node at a time, Mooring's and the stock kubelet's, against the harness's control plane.
+// Benchmarks of one node, run by Mooring and by the stock kubelet, on the harness's control plane.
 
 #pragma once
 
@@ -7,11 +7,11 @@
 
 namespace mooring::bench {
 
-// Joins, restarts and changes an address `runs` times, and measures the floor as often.
+// Joins, restarts and changes an address `runs` times, and measures the fastest possible join.
 void MeasureJoin(int runs, Report& report);
-// The first 30 s, and then `period` of rest.
+// Measures a node's resource use in its first 30 s, and then while it is idle for `period`.
 void MeasureIdle(absl::Duration period, Report& report);
-// Mooring's memory over so many rotations, each followed by a cut connection.
+// Measures Mooring's memory over many rotations, each followed by a cut connection.
 void MeasureSoak(int rounds, Report& report);
 
 }  // namespace mooring::bench

@@ -12,7 +12,7 @@ inline constexpr char kMooring[] = "mooring";
 inline constexpr char kKubelet[] = "kubelet";
 inline constexpr char kFloor[] = "floor";
 
-// Samples by measure and by who was measured. Measures keep the order in which they first came.
+// Holds samples by measure and by program. Measures keep the order in which they first came.
 class Report {
  public:
   void Add(const std::string& measure, const std::string& unit, const std::string& who,
@@ -21,10 +21,10 @@ class Report {
     Add(measure, "ms", who, absl::ToDoubleMilliseconds(time));
   }
 
-  // Medians, ranges and ratios, in Markdown.
+  // Returns medians, ranges and ratios, in Markdown.
   std::string Table() const;
   std::string Json() const;
-  // An SVG of the measures that the kubelet has too.
+  // Returns an SVG of the measures that were also taken for the kubelet.
   std::string Chart() const;
 
  private:
@@ -37,7 +37,7 @@ class Report {
   std::vector<Row> rows_;
 };
 
-// Of a running process.
+// Reads the resource use of a running process.
 double ResidentMib(int pid, const std::string& field = "VmRSS");
 absl::Duration CpuTime(int pid);
 

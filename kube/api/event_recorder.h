@@ -17,7 +17,8 @@ struct EventSubject {
   std::string uid;
 };
 
-// As the kubelet names its Node, with the name for a UID, which is what `kubectl describe` finds.
+// Refers to a Node as the kubelet does, with its name as the UID, so that `kubectl describe` finds
+// it.
 EventSubject NodeSubject(const std::string& name);
 
 // Writes Events in the background, with a bounded queue and a rate limit per subject. It holds them

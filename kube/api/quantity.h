@@ -22,14 +22,14 @@ class Quantity {
   // Rounds away from zero to a thousandth. Refuses text over 64 bytes, and a size over 2^63 - 1.
   static absl::StatusOr<Quantity> Parse(absl::string_view text);
 
-  // The canonical form: a whole number, with the largest suffix that loses nothing.
+  // Returns the canonical form: a whole number, with the largest suffix that loses nothing.
   std::string ToString() const;
-  // Rounded away from zero.
+  // Returns the value, rounded away from zero.
   int64_t units() const;
   bool is_whole() const { return milli_ % 1000 == 0; }
   bool is_negative() const { return milli_ < 0; }
 
-  // This less `other`, or zero if that is more, in this notation. Neither may be negative.
+  // Subtracts `other`, stopping at zero, and keeps this notation. Neither may be negative.
   Quantity SaturatingSub(const Quantity& other) const;
 
   friend bool operator==(const Quantity& a, const Quantity& b) { return a.milli_ == b.milli_; }

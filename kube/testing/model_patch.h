@@ -6,9 +6,9 @@
 
 namespace mooring::sim {
 
-// Applies a strategic merge patch to a Node as the API server does: to the status if `status`, else
-// to the labels and annotations. A stale resource version is Aborted, and a field that the model
-// does not know InvalidArgument.
+// Applies a strategic merge patch to a Node as the API server does: to the labels and annotations,
+// and to the status too if `status` is set. It fails with Aborted on a stale resource version, and
+// with InvalidArgument on a field that the model does not know.
 absl::Status ApplyPatch(absl::string_view patch, bool status, api::Node& node);
 
 }  // namespace mooring::sim
