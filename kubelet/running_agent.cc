@@ -5,7 +5,7 @@
 #include "base/env/thread_waits.h"
 #include "base/util/try.h"
 #include "base/util/version.h"
-#include "kube/transport/http2_transport.h"
+#include "kube/transport/real_transport.h"
 #include "kubelet/control/server.h"
 #include "kubelet/cri/runtime_monitor.h"
 #include "kubelet/csi/plugin_watcher.h"
@@ -37,7 +37,7 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
   for (const std::string& warning : options.warnings) log.Warning(warning);
 
   env_ = std::make_unique<base::Env>(loop, cert_dir_.files(), base::RandomKeys(), log);
-  transport_ = kube::NewHttp2Transport(loop);
+  transport_ = kube::NewRealTransport(loop);
   member_ = std::make_unique<Member>(Member::Wiring{.env = *env_,
                                                     .transport = *transport_,
                                                     .host = nodestatus::RealHost(),

@@ -1,6 +1,9 @@
-// Nodes behind links with a long round trip or little bandwidth.
+// Links with a long round trip or little bandwidth, and name look-ups that never end.
+
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <future>
 #include <iostream>
 #include <string>
 #include <vector>
@@ -13,6 +16,7 @@
 #include "e2e/harness/relay.h"
 #include "e2e/harness/story.h"
 #include "gtest/gtest.h"
+#include "kube/session/session.h"
 
 namespace mooring::e2e {
 namespace {
@@ -92,6 +96,54 @@ STORY(SlowLink, ALinkThatTurnsSlowKeepsItsConnection) {
   for (int i = 0; i < 3; ++i) node.AwaitHeartbeat();
   EXPECT_EQ(relay.connections(), connections);
   node.AwaitNoWaits();
+}
+
+STORY(SlowLink, ALargeUploadFinishesAndASmallRequestOvertakesIt) {
+  Relay relay;
+  const std::string kubeconfig =
+      WriteFile(TheCluster().directory() + "/uploader.kubeconfig",
+                TheCluster().Kubeconfig({.client_file = ClientFile("uploader", {"system:masters"}),
+                                         .server = relay.url()}));
+  const auto session = Must(kube::Session::Open(kubeconfig, base::Logger()));
+  const kube::Request small{.target = "/version", .accept = std::string(kube::kJson)};
+  Must(session->Call(small));
+  relay.Slow(absl::Milliseconds(100), 4000);
+  // This takes 25 s, which is far beyond the timeouts of a request and of a ping.
+  auto upload = std::async(std::launch::async, [&] {
+    return session->Call(
+        {.method = "POST",
+         .target = "/api/v1/namespaces/default/configmaps",
+         .body = absl::StrCat(R"({"metadata":{"name":"upload"},"data":{"a":")",
+                              std::string(100'000, 'x'), R"("}})"),
+         .content_type = std::string(kube::kJson),
+         .accept = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"});
+  });
+  int overtook = 0;
+  while (overtook < 3 && session->Call(small).ok() &&
+         !Get("/api/v1/namespaces/default/configmaps/upload")) {
+    ++overtook;
+  }
+  Must(upload.get());
+  EXPECT_EQ(overtook, 3);
+  EXPECT_EQ(relay.connections(), 1);
+}
+
+STORY(HungLookUp, ItIsNamedAndHoldsOneThread) {
+  Node node("unresolved", absl::StrCat("https://api.test:", TheCluster().port()));
+  // The resolver blocks when it opens a pipe that has no writer.
+  const std::string hosts = node.directory() + "/hosts";
+  ASSERT_EQ(mkfifo(hosts.c_str(), 0600), 0);
+  node.machine.mounts["/etc/hosts"] = hosts;
+  node.Start();
+  node.AwaitWait("ApiServerNameNotResolved");
+  EXPECT_TRUE(Contains(node.Healthz().body, "looking up the name timed out"));
+  const auto threads = [&] {
+    return ListDirectory(absl::StrCat("/proc/", node.process().pid(), "/task")).size();
+  };
+  // The dialer starts six more rounds meanwhile. Other work may briefly need a thread or two.
+  const size_t before = threads();
+  EXPECT_TRUE(Consistently([&] { return threads() <= before + 2; }, absl::Seconds(30)));
+  EXPECT_EQ(node.Stop(), 0);
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ constexpr absl::Duration kExtendedConnectTimeout = absl::Seconds(60);
 constexpr int kHandshakeRoundTrips = 2;
 constexpr size_t kMaxDeprioritized = 32;
 
-// In rising order of how much they tell an operator.
+// The kinds of failure, from the least to the most informative. A round reports the highest.
 enum class Failure { kNotResolved, kUnreachable, kBadUrl, kNotTrusted, kDates };
 
 Wait Explain(Failure failure, std::string message) {

@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "base/env/file_follower.h"
-#include "base/util/try.h"
-#include "kube/transport/http2_transport.h"
-#include "kube/session/find_kubeconfig.h"
 #include "base/env/watchdog.h"
 #include "base/thread/no_throw.h"
+#include "base/util/try.h"
+#include "kube/session/find_kubeconfig.h"
+#include "kube/transport/real_transport.h"
 
 namespace mooring::kube {
 namespace {
@@ -17,8 +17,7 @@ using Loaded = std::pair<Kubeconfig, Credential>;
 
 absl::StatusOr<Loaded> Load(const std::string& path) {
   const std::shared_ptr<base::Files> files = base::RealFiles();
-  MOORING_ASSIGN(Kubeconfig config,
-                 FindKubeconfig(*files, path));
+  MOORING_ASSIGN(Kubeconfig config, FindKubeconfig(*files, path));
   MOORING_ASSIGN(Credential credential, LoadCredential(*files, config.user));
   return Loaded(std::move(config), std::move(credential));
 }
@@ -26,21 +25,22 @@ absl::StatusOr<Loaded> Load(const std::string& path) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Open(const std::string& kubeconfig,
-                                                       const base::Logger& log, std::shared_ptr<base::Files> files) {
+                                                       const base::Logger& log,
+                                                       std::shared_ptr<base::Files> files) {
   return base::NoThrow([&]() -> absl::StatusOr<std::unique_ptr<Session>> {
-  MOORING_ASSIGN(const Loaded loaded, Load(kubeconfig));
-  MOORING_ASSIGN(std::unique_ptr<base::RealLoop> loop, base::RealLoop::Start({.log = log}));
-  std::unique_ptr<Session> session(new Session(std::move(loop)));
-  session->cluster_ = loaded.first.cluster;
-  session->loop_->Run([&] {
-    session->env_ =
-        std::make_unique<base::Env>(*session->loop_, std::move(files), base::RandomKeys(), log);
-    session->transport_ = NewHttp2Transport(*session->loop_);
-    session->client_ = Client::Create(*session->env_, *session->transport_, "api-server");
-    session->Use(kubeconfig, loaded.first, loaded.second);
+    MOORING_ASSIGN(const Loaded loaded, Load(kubeconfig));
+    MOORING_ASSIGN(std::unique_ptr<base::RealLoop> loop, base::RealLoop::Start({.log = log}));
+    std::unique_ptr<Session> session(new Session(std::move(loop)));
+    session->cluster_ = loaded.first.cluster;
+    session->loop_->Run([&] {
+      session->env_ =
+          std::make_unique<base::Env>(*session->loop_, std::move(files), base::RandomKeys(), log);
+      session->transport_ = NewRealTransport(*session->loop_);
+      session->client_ = Client::Create(*session->env_, *session->transport_, "api-server");
+      session->Use(kubeconfig, loaded.first, loaded.second);
+    });
+    return session;
   });
-  return session;
-});
 }
 
 Session::~Session() {

@@ -26,18 +26,20 @@ constexpr size_t kPieceSize = 4096;
 
 }  // namespace
 
-class SimNetwork::Wire final : public kube::Connection {
+// One simulated connection.
+class SimNetwork::SimConnection final : public kube::Connection {
  public:
-  Wire(SimNetwork& network, std::shared_ptr<const base::KeyPair> pair)
+  SimConnection(SimNetwork& network, std::shared_ptr<const base::KeyPair> pair)
       : network_(network),
         pair_(std::move(pair)),
         process_(network.process),
         http1_(network.faults.http1),
         max_streams_(http1_ ? 1 : network.faults.max_streams),
-        disturbed_(network.disturbed_.Subscribe([this](bool stall) { Disturb(stall); })) {
+        cut_or_stalled_(
+            network.cut_or_stalled_.Subscribe([this](bool stall) { CutOrStall(stall); })) {
     state_->last_received = network.loop_.Mono();
   }
-  ~Wire() override { state_->streams.clear(); }
+  ~SimConnection() override { state_->streams.clear(); }
 
   bool open() const override { return state_->open; }
   bool has_room() const override { return state_->streams.size() < max_streams_; }
@@ -78,7 +80,7 @@ class SimNetwork::Wire final : public kube::Connection {
   }
 
  private:
-  struct Reading {
+  struct OpenStream {
     kube::WireReader reader;
     base::MonoTime last_delivery;
     base::Handle watch;
@@ -89,7 +91,7 @@ class SimNetwork::Wire final : public kube::Connection {
     bool stalled = false;
     base::MonoTime last_received;
     int next_stream = 0;
-    std::map<int, Reading> streams;
+    std::map<int, OpenStream> streams;
   };
 
   // The server's end of one request. What it sends arrives in order, if anyone still listens.
@@ -103,9 +105,9 @@ class SimNetwork::Wire final : public kube::Connection {
              network.TransferTime(size);
       network.Schedule(last - network.loop_.Mono(), [*this, step = std::move(step)] {
         if (!state->stalled) state->last_received = network.loop_.Mono();
-        const auto reading = state->streams.find(id);
-        if (reading != state->streams.end() && !state->stalled)
-          step(kube::WireReader(reading->second.reader));
+        const auto stream = state->streams.find(id);
+        if (stream != state->streams.end() && !state->stalled)
+          step(kube::WireReader(stream->second.reader));
       });
     }
 
@@ -141,10 +143,10 @@ class SimNetwork::Wire final : public kube::Connection {
       const auto watch_time = reply.status == 200 ? ModelServer::WatchTime(request) : std::nullopt;
       Data(reply.body, watch_time ? network.faults.watch_lag : absl::ZeroDuration());
       if (!watch_time) return End(absl::OkStatus());
-      Reading& reading = state->streams.at(id);
-      reading.watch = network.server_.Follow(
+      OpenStream& stream = state->streams.at(id);
+      stream.watch = network.server_.Follow(
           request, [*this](const std::string& frame) { Data(frame, network.faults.watch_lag); });
-      reading.watch_end = network.loop_.After(*watch_time, [*this] { End(absl::OkStatus()); });
+      stream.watch_end = network.loop_.After(*watch_time, [*this] { End(absl::OkStatus()); });
     }
 
     SimNetwork& network;
@@ -152,12 +154,12 @@ class SimNetwork::Wire final : public kube::Connection {
     int id;
   };
 
-  void Disturb(bool stall) {
+  void CutOrStall(bool stall) {
     if (stall) state_->stalled = true;
     if (state_->stalled) return;
     state_->open = false;
-    for (auto& [id, reading] : state_->streams) {
-      reading.watch.Reset();
+    for (auto& [id, stream] : state_->streams) {
+      stream.watch.Reset();
       Stream{network_, state_, id}.End(absl::UnavailableError("the connection was reset"));
     }
   }
@@ -168,7 +170,7 @@ class SimNetwork::Wire final : public kube::Connection {
   const bool http1_;
   const size_t max_streams_;
   const std::shared_ptr<State> state_ = std::make_shared<State>();
-  base::Handle disturbed_;
+  base::Handle cut_or_stalled_;
 };
 
 base::Handle SimNetwork::Resolve(
@@ -198,7 +200,7 @@ base::Handle SimNetwork::Connect(
     timer = loop_.After(handshake, [this, pair = dial.pair, done] {
       if (faults.refusing) return done(absl::UnavailableError("connection refused"));
       if (!faults.silent)
-        done(std::unique_ptr<kube::Connection>(std::make_unique<Wire>(*this, pair)));
+        done(std::unique_ptr<kube::Connection>(std::make_unique<SimConnection>(*this, pair)));
     });
   });
   return base::Handle::Own(std::move(timer));

@@ -59,8 +59,8 @@ class SimNetwork final : public kube::Transport {
       std::function<void(absl::StatusOr<std::unique_ptr<kube::Connection>>)> done) override;
 
   // Every open connection closes, or goes silent for good.
-  void Cut() { disturbed_.Emit(false); }
-  void Stall() { disturbed_.Emit(true); }
+  void Cut() { cut_or_stalled_.Emit(false); }
+  void Stall() { cut_or_stalled_.Emit(true); }
   base::Handle Subscribe(std::function<void(const Arrival&)> arrived) {
     return arrived_.Subscribe(std::move(arrived));
   }
@@ -73,7 +73,7 @@ class SimNetwork final : public kube::Transport {
   int process = 0;  // Marks the connections made from now on.
 
  private:
-  class Wire;
+  class SimConnection;
   using Resolved = std::function<void(absl::StatusOr<std::vector<std::string>>)>;
 
   void FinishLookUp(base::Handle& timer, absl::Duration delay, Resolved done);
@@ -88,7 +88,7 @@ class SimNetwork final : public kube::Transport {
 
   SimLoop& loop_;
   ModelServer& server_;
-  base::Signal<bool> disturbed_;
+  base::Signal<bool> cut_or_stalled_;
   base::Signal<const Arrival&> arrived_;
   uint64_t next_task_ = 0;
   std::map<uint64_t, base::Handle> tasks_;

@@ -91,7 +91,7 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
     });
   }
 
-  // No callback follows, though one may be running.
+  // Closes the stream. No callback follows, though one may be running.
   void Close() {
     closed_ = true;
     stream_.reset();
@@ -155,7 +155,7 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
                                   request.body.empty() ? nullptr : &body, nullptr);
   }
 
-  // Null once it has ended or been cancelled.
+  // Returns null for a call that has ended or been cancelled.
   std::shared_ptr<Call> Find(int32_t id) const {
     const auto it = calls_.find(id);
     return it == calls_.end() ? nullptr : it->second;
@@ -343,7 +343,7 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
   base::Loop& loop_;
   const base::MonoTime started_;
   absl::Duration round_trip_;           // From our SETTINGS, or from the latest call of Ping.
-  std::unique_ptr<ByteStream> stream_;  // Null once it has failed.
+  std::unique_ptr<ByteStream> stream_;  // Null once the connection has failed.
   const std::string authority_;
   const std::unique_ptr<nghttp2_session, decltype(&nghttp2_session_del)> session_;
   std::map<int32_t, std::shared_ptr<Call>> calls_;
@@ -356,7 +356,8 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
   base::Waker waker_;
 };
 
-// The session outlives this while it is calling a reader that destroys the connection.
+// The owner's handle to a session. If a reader destroys it, the session lives until that call
+// returns.
 class Http2Connection final : public Connection {
  public:
   explicit Http2Connection(std::shared_ptr<Http2Session> session) : session_(std::move(session)) {}

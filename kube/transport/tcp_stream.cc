@@ -18,7 +18,7 @@ namespace {
 
 using Socket = boost::asio::posix::stream_descriptor;
 
-// Far above any request, so only a peer that has stopped reading gets here.
+// This is far above the size of any request, so it is reached only if the peer has stopped reading.
 constexpr size_t kMaxUnsent = size_t{64} << 20;
 
 void SetOptions(int fd) {
@@ -85,7 +85,8 @@ class TcpStream final : public ByteStream {
   }
 
   void Wake() {
-    if (ready_) std::exchange(ready_, nullptr)();
+    const std::function<void()> ready = std::exchange(ready_, nullptr);
+    if (ready) ready();
   }
 
   void ConnectNext(int error) {

@@ -104,6 +104,13 @@ class Stream final : public TlsStream {
     MOORING_TRY(below_error_);
     if (error == SSL_ERROR_ZERO_RETURN) return absl::UnavailableError(kClosedByPeer);
     MOORING_TRY(base::ServerCertificateError(ssl_.get()));
+    // Go skips this check, but BoringSSL cannot be told to.
+    if (ERR_GET_LIB(ERR_peek_error()) == ERR_LIB_SSL &&
+        ERR_GET_REASON(ERR_peek_error()) == SSL_R_KEY_USAGE_BIT_INCORRECT) {
+      return absl::PermissionDeniedError(
+          "its certificate's key usage lacks digitalSignature; issue the certificate again with "
+          "it");
+    }
     return absl::UnavailableError(absl::StrCat("TLS failed: ", base::TlsError()));
   }
 

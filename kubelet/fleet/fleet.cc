@@ -24,7 +24,7 @@
 #include "base/net/url.h"
 #include "base/util/try.h"
 #include "kube/api/api.h"
-#include "kube/transport/http2_transport.h"
+#include "kube/transport/real_transport.h"
 #include "kube/wire/wire.h"
 #include "kubelet/config/complete.h"
 #include "kubelet/core/member.h"
@@ -110,7 +110,7 @@ class RunningFleet final : public Fleet {
         log_(std::move(log)),
         loop_(std::move(loop)) {
     loop_->Run([this] {
-      transport_ = kube::NewHttp2Transport(*loop_);
+      transport_ = kube::NewRealTransport(*loop_);
       StartNext();
     });
   }
@@ -181,7 +181,7 @@ class RunningFleet final : public Fleet {
     node.subscription = node.member.Subscribe([this, &node] { Observe(node); });
     if (index + 1 == settings_.nodes) return;
     next_start_ = loop_->After(start_ + absl::Seconds((index + 1) / settings_.rate) - loop_->Mono(),
-                          [this] { StartNext(); });
+                               [this] { StartNext(); });
   }
 
   void Observe(Node& node) {
@@ -252,7 +252,8 @@ absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Start(const Settings& settings,
   MOORING_ASSIGN(inputs.bootstrap_files,
                  ReadBootstrapFiles(base::AbsolutePath(settings.bootstrap_kubeconfig)));
   if (!settings.state_dir.empty()) {
-    inputs.state_dir = std::make_unique<base::LockedDirectory>(base::AbsolutePath(settings.state_dir), 0700);
+    inputs.state_dir =
+        std::make_unique<base::LockedDirectory>(base::AbsolutePath(settings.state_dir), 0700);
     MOORING_TRY(inputs.state_dir->Lock());
   }
   MOORING_ASSIGN(

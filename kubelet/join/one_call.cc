@@ -11,7 +11,7 @@
 #include "base/event/real_loop.h"
 #include "base/util/try.h"
 #include "kube/client/client.h"
-#include "kube/transport/http2_transport.h"
+#include "kube/transport/real_transport.h"
 
 namespace mooring::kubelet {
 namespace {
@@ -22,7 +22,7 @@ constexpr char kPart[] = "api-server";
 struct Caller {
   explicit Caller(base::RealLoop& loop)
       : env(loop, base::RealFiles(), base::RandomKeys(), base::Logger()),
-        transport(kube::NewHttp2Transport(loop)),
+        transport(kube::NewRealTransport(loop)),
         client(kube::Client::Create(env, *transport, kPart)) {}
 
   base::Env env;

@@ -1,4 +1,4 @@
-#include "kube/transport/http2_transport.h"
+#include "kube/transport/real_transport.h"
 
 #include <netdb.h>
 
@@ -178,7 +178,8 @@ class Attempt {
   // The callback may destroy the attempt.
   void Finish(absl::StatusOr<std::unique_ptr<Connection>> result) {
     stream_.reset();
-    std::exchange(done_, nullptr)(std::move(result));
+    const Connected done = std::move(done_);
+    done(std::move(result));
   }
 
   base::RealLoop& loop_;
@@ -191,9 +192,9 @@ class Attempt {
   base::Handle step_;
 };
 
-class Http2Transport final : public Transport {
+class RealTransport final : public Transport {
  public:
-  explicit Http2Transport(base::RealLoop& loop) : loop_(loop), look_ups_(loop), roots_(loop) {}
+  explicit RealTransport(base::RealLoop& loop) : loop_(loop), look_ups_(loop), roots_(loop) {}
 
   base::Handle Resolve(const std::string& host, std::function<void(Addresses)> done) override {
     return look_ups_.Run(host, [host] { return LookUpHost(host); }, std::move(done));
@@ -218,8 +219,8 @@ class Http2Transport final : public Transport {
 
 }  // namespace
 
-std::unique_ptr<Transport> NewHttp2Transport(base::RealLoop& loop) {
-  return std::make_unique<Http2Transport>(loop);
+std::unique_ptr<Transport> NewRealTransport(base::RealLoop& loop) {
+  return std::make_unique<RealTransport>(loop);
 }
 
 }  // namespace mooring::kube

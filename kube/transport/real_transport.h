@@ -9,6 +9,6 @@ namespace mooring::kube {
 
 // The real network: HTTP/2 over TLS, or HTTP/1.1 if the server does not offer HTTP/2. Many clients
 // can share one. Make and destroy it on the loop.
-std::unique_ptr<Transport> NewHttp2Transport(base::RealLoop& loop);
+std::unique_ptr<Transport> NewRealTransport(base::RealLoop& loop);
 
 }  // namespace mooring::kube
