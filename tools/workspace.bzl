@@ -17,14 +17,15 @@ cc_library(name = "googletest", testonly = True, linkopts = ["-l:libgmock.a", "-
 cc_library(
     name = "grpc",
     linkopts = ["-l:lib%s.a" % name for name in [
-        "grpc++_unsecure", "grpc_unsecure", "gpr", "upb", "address_sorting", "cares", "z",
+        "grpc++_unsecure", "grpc_unsecure", "gpr", "upb", "address_sorting", "cares",
     ]],
-    deps = [":abseil", ":protobuf", ":re2"],
+    deps = [":abseil", ":protobuf", ":re2", ":zlib"],
 )
 cc_library(name = "nghttp2", linkopts = ["-l:libnghttp2.a"])
 cc_library(name = "protobuf", linkopts = ["-l:libprotobuf.a"])
 cc_library(name = "re2", linkopts = ["-l:libre2.a"])
 cc_library(name = "yaml_cpp", linkopts = ["-l:libyaml-cpp.a"])
+cc_library(name = "zlib", linkopts = ["-l:libz.a"])
 
 # gRPC and all that it shares with us, for TSan, which can pass over only shared libraries.
 cc_library(name = "shared", linkopts = ["-lgrpc++_unsecure", "-lgrpc_unsecure", "-lgpr", "-lprotobuf", "-lre2"] + [

@@ -44,10 +44,11 @@ std::string WhyItLost(const Candidate& loser, Rank rank, const Candidate& winner
 }  // namespace
 
 std::string Candidate::Fingerprint() const {
-  if (credential.pair) return base::Sha256(credential.pair->leaf().der);
+  const std::string headers = absl::StrJoin(credential.headers, "\n", absl::PairFormatter(": "));
+  if (credential.pair) return base::Sha256(credential.pair->leaf().der + headers);
   const kube::ExecPlugin exec = credential.exec.value_or(kube::ExecPlugin());
-  return base::Sha256(absl::StrCat(credential.token, "\n", credential.token_file, "\n",
-                                   exec.command, "\n", absl::StrJoin(exec.args, "\n"), "\n",
+  return base::Sha256(absl::StrCat(headers, "\n", credential.token, "\n", credential.token_file,
+                                   "\n", exec.command, "\n", absl::StrJoin(exec.args, "\n"), "\n",
                                    absl::StrJoin(exec.env, "\n", absl::PairFormatter("="))));
 }
 

@@ -179,7 +179,9 @@ void Rotator::Reconcile() {
   if (now == State::kLoading || now == State::kIdle || env_.waits.Find(config_.part) != nullptr) {
     progress_.Satisfy();
   } else {
-    progress_.Expect(kProgressLimit);
+    // Filing the CSR may take a new connection as well as a request.
+    const kube::Client* client = goal_.requester.client;
+    progress_.Expect(client == nullptr ? kProgressLimit : client->AllowForLink(kProgressLimit));
   }
 }
 

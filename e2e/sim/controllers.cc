@@ -30,7 +30,7 @@ std::string Controllers::ReplaceCa() {
   ca_key_ = sim::KeyFromSeed(name);
   const base::CertificateSpec spec{.names = {.common_name = name},
                                    .public_key = ca_key_->public_key(),
-                                   .not_before = absl::UnixEpoch(),
+                                   .not_before = loop_.TrueNow() - absl::Minutes(5),
                                    .not_after = loop_.TrueNow() + absl::Hours(24 * 3650),
                                    .is_ca = true};
   ca_ = base::ParseCertificates(base::SignCertificate(spec, *ca_key_, nullptr).value())
@@ -56,16 +56,24 @@ void Controllers::SetCloudAddress(const std::string& ip) {
   if (!uninitialised_) WriteAddresses();
 }
 
+void Controllers::NoteRestore() {
+  unanswered_ = server_.Names(kube::kCsrs);
+  const auto node = server_.Find<api::Node>(kube::kNodes, kNodeName);
+  uninitialised_ = node && kube::HasTaint(*node, kube::kCloudProviderTaint);
+  node_deleted_ = true;
+  if (!cloud_address_.empty()) SetCloudAddress(cloud_address_);
+}
+
 void Controllers::OnChange(const ModelServer::Change& change) {
   if (change.kind == kube::kCsrs.kind && change.before.empty()) unanswered_.push_back(change.name);
   if (change.kind == kube::kLeases.kind && !change.user.empty()) {
     last_heartbeat_ = loop_.Mono();
-    written_off_ = false;
+    marked_unknown_ = false;
   }
   if (change.kind != kube::kNodes.kind) return;
   uninitialised_ =
       kube::HasTaint(ModelServer::Parse<api::Node>(change.after), kube::kCloudProviderTaint);
-  if (change.after.empty()) orphans_ = true;
+  if (change.after.empty()) node_deleted_ = true;
 }
 
 void Controllers::Tick() {
@@ -82,7 +90,16 @@ void Controllers::Tick() {
     });
     addresses_ = loop_.After(loop_.Between({}, absl::Seconds(1)), [this] { WriteAddresses(); });
   }
-  if (std::exchange(orphans_, false)) {
+  if (!stripped_label.empty()) {
+    const auto node = server_.Find<api::Node>(kube::kNodes, kNodeName);
+    if (node && node->metadata().labels().contains(stripped_label)) {
+      server_.Edit<api::Node>(kube::kNodes, kNodeName, [this](api::Node& node) {
+        node.mutable_metadata()->mutable_labels()->erase(stripped_label);
+      });
+    }
+  }
+  if (node_deleted_) {
+    node_deleted_ = false;
     const auto node = server_.Find<api::Node>(kube::kNodes, kNodeName);
     for (const kube::Resource& resource : {kube::kLeases, kube::kCsiNodes}) {
       const auto object = server_.Find<api::AnyObject>(resource, kNodeName);
@@ -91,8 +108,8 @@ void Controllers::Tick() {
         server_.Erase(resource, kNodeName);
     }
   }
-  if (last_heartbeat_ && loop_.Mono() - *last_heartbeat_ > kGracePeriod &&
-      !std::exchange(written_off_, true)) {
+  if (last_heartbeat_ && loop_.Mono() - *last_heartbeat_ > kGracePeriod && !marked_unknown_) {
+    marked_unknown_ = true;
     server_.Edit<api::Node>(kube::kNodes, kNodeName, [](api::Node& node) {
       for (api::NodeCondition& condition : *node.mutable_status()->mutable_conditions()) {
         if (condition.type() == "Ready") condition.set_status("Unknown");

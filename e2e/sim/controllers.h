@@ -25,15 +25,20 @@ class Controllers {
 
   // Makes a new CA the signer, and returns its common name.
   std::string ReplaceCa();
+  const base::Certificate& ca() const { return ca_; }
   // Backdated by five minutes, as kube-controller-manager does.
   std::string Issue(const base::Names& names, const std::string& public_key) const;
   // Gives the Node this IP, as its cloud provider.
   void SetCloudAddress(const std::string& ip);
+  // Call this after the server has been restored. The controllers then look at everything anew.
+  void NoteRestore();
   // When the server last took a write of the Lease by the node, on the monotonic clock.
   std::optional<base::MonoTime> last_heartbeat() const { return last_heartbeat_; }
 
   Approver approver = Approver::kPrompt;
   bool cloud_running = true;
+  // A controller that removes this label from the Node whenever it appears. Empty: there is none.
+  std::string stripped_label;
   absl::Duration lifetime = absl::Hours(24);
 
  private:
@@ -50,8 +55,8 @@ class Controllers {
   std::string cloud_address_;
   std::vector<std::string> unanswered_;
   bool uninitialised_ = false;
-  bool orphans_ = false;
-  bool written_off_ = false;
+  bool node_deleted_ = false;
+  bool marked_unknown_ = false;
   std::optional<base::MonoTime> last_heartbeat_;
   base::Handle subscription_;
   base::Handle tick_;

@@ -9,6 +9,7 @@
 #include "base/pki/testing/seeded_keys.h"
 #include "certmgr/store/pair_store.h"
 #include "e2e/sim/invariants.h"
+#include "e2e/sim/observer.h"
 #include "e2e/sim/world.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -27,6 +28,7 @@ class Healing : public testing::TestWithParam<int> {
     ASSERT_EQ(world.Heal(Seconds(5)), "");
     loop.RunFor(loop.Between(Seconds(1), Seconds(30)));
     invariants.CheckSettled();
+    observer.Pause();
   }
   void TearDown() override { EXPECT_THAT(invariants.violations(), testing::IsEmpty()); }
 
@@ -41,6 +43,7 @@ class Healing : public testing::TestWithParam<int> {
   World world{static_cast<uint64_t>(GetParam())};
   SimLoop& loop = world.loop;
   Invariants invariants{world};
+  Observer observer{world, [this](const std::string& what) { invariants.Violate(what); }};
 };
 INSTANTIATE_TEST_SUITE_P(Seeds, Healing, testing::Range(1, 4));
 
@@ -84,7 +87,7 @@ TEST_P(Healing, ACertificateThatExpiredWhileOffOrARejectedOneWithinFifteenSecond
   world.Start();
   EXPECT_EQ(world.Heal(Seconds(15)), "");
 
-  world.network.client_ca = world.controllers.ReplaceCa();
+  world.ReplaceCa();
   int status = 0;
   const base::Handle answers =
       world.network.Subscribe([&](const SimNetwork::Arrival& arrival) { status = arrival.status; });
@@ -144,7 +147,7 @@ TEST_P(Healing, TwoRejectedCredentialsDoNotTakeTurns) {
   world.disk->Put(world.options.kubeconfig,
                   kube::FormatKubeconfig({.servers = {"https://api.test"}}, "/inline.pem"));
   world.disk->Erase(world.options.bootstrap_kubeconfig);
-  world.network.client_ca = world.controllers.ReplaceCa();
+  world.ReplaceCa();
   world.Start();
   loop.RunFor(Minutes(1));
   const auto settled = world.member()->client_keeper().slot().pair();
@@ -206,8 +209,76 @@ TEST_P(Healing, AClockThatStaysWrongCausesNoLoopOfCsrs) {
   loop.StepWall(GetParam() % 2 == 0 ? Hours(20000) : -Hours(20000));
   world.Start();
   loop.RunFor(Hours(2));
-  EXPECT_EQ(world.Ailment(), "");
+  EXPECT_EQ(world.FirstFailure(), "");
   EXPECT_LE(Csrs(), 4U);
+}
+
+TEST_P(Healing, AFastClockLeavesThePortServingThroughRotationsAndARestart) {
+  world.controllers.lifetime = Hours(1);
+  loop.StepWall(Hours(2));
+  Join();
+  EXPECT_FALSE(loop.RunUntil([&] { return !world.FirstFailure().empty(); }, Minutes(65)));
+  EXPECT_EQ(Csrs(), 4U);
+  world.Crash();
+  world.disk->Erase(world.options.bootstrap_kubeconfig);
+  world.Start();
+  EXPECT_EQ(world.Heal(Seconds(5)), "");
+  EXPECT_EQ(Csrs(), 4U);
+}
+
+TEST_P(Healing, AReplacedCaWithinThirtySecondsWhetherOrNotTheNodeWasRunning) {
+  Join();
+  for (const bool running : {true, false}) {
+    if (!running) world.Crash();
+    world.ReplaceCa();
+    world.Start();
+    EXPECT_EQ(world.Heal(Seconds(30)), "");
+    loop.RunFor(Minutes(1));
+  }
+}
+
+TEST_P(Healing, AnEtcdRestoreThatBreaksNoWatchWithinThirtySeconds) {
+  Join();
+  const ModelServer::Snapshot snapshot = world.server.TakeSnapshot();
+  loop.RunFor(Hours(1));
+  world.server.Restore(snapshot);
+  world.server.Edit<api::Node>(kube::kNodes, kNodeName, [](api::Node& node) {
+    node.mutable_spec()->set_unschedulable(true);
+  });
+  EXPECT_TRUE(loop.RunUntil(
+      [&] {
+        const api::Node* seen = world.member()->informer().node();
+        return seen != nullptr && seen->spec().unschedulable();
+      },
+      Seconds(30)));
+}
+
+TEST_P(Healing, HungRequestsAreNamedAndHealWhenTheyAreAnswered) {
+  const struct {
+    const char* path;
+    const char* reason;
+  } kCases[] = {{"/leases", "LeaseNotRenewed"},
+                {"/status", "StatusNotReported"},
+                {"/certificatesigningrequests", "CsrNotFiled"}};
+  Join();
+  for (const auto& [path, reason] : kCases) {
+    world.network.faults.hung_path = path;
+    ++world.host->cpus;
+    ASSERT_TRUE(world.member()->serving_keeper()->Rotate().ok());
+    loop.RunFor(Seconds(55));
+    EXPECT_TRUE(world.Waiting(reason)) << path;
+    world.network.faults = {};
+    EXPECT_EQ(world.Heal(Seconds(20)), "") << path;
+  }
+}
+
+TEST_P(Healing, TheObserverNoticesAFailureThatShowsNoWait) {
+  Join();
+  std::string violation;
+  const Observer strict(world, [&](const std::string& what) { violation = what; });
+  ++world.port;  // The running process never learns of this.
+  loop.RunFor(Observer::kSilenceLimit + Seconds(2));
+  EXPECT_THAT(violation, testing::HasSubstr("the Node does not have the port"));
 }
 
 TEST_P(Healing, DenialsBackOffFromFifteenSecondsToHalfAnHourAcrossRestarts) {

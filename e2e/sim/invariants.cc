@@ -110,7 +110,11 @@ void Invariants::OnCsr(const ModelServer::Change& change) {
 
 void Invariants::ExcuseLostKeys() {
   pending_.clear();
-  keys_unsafe_until_ = world_.loop.Mono() + absl::Minutes(5);
+  keys_unsafe_until_ = world_.loop.Mono() + kExcuseTime;
+}
+
+void Invariants::NoteRestore() {
+  tainted_ = kube::HasTaint(world_.node().value_or(api::Node()), kube::kCloudProviderTaint);
 }
 
 void Invariants::CheckSettled() {

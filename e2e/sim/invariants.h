@@ -20,15 +20,18 @@ class Invariants {
  public:
   explicit Invariants(World& world);
 
-  // Excuses, which the faults give: the node cannot act on news that is kept from it, nor resume
-  // with a key that the disk refused or lost.
-  void ExcuseLateNews() { news_late_until_ = world_.loop.Mono() + absl::Minutes(5); }
+  // Faults grant these excuses. The node cannot act on news that is kept from it, and cannot resume
+  // a CSR whose key the disk refused or lost.
+  void ExcuseLateNews() { news_late_until_ = world_.loop.Mono() + kExcuseTime; }
   void ExcuseLostKeys();
   void ExcuseLostPairs() { stored_.clear(); }
 
-  // When the node is healthy and has had time to store its pairs.
+  // Call this after the server has been restored, which no subscriber hears of.
+  void NoteRestore();
+
+  // Call this when the node is healthy and has had time to store its pairs.
   void CheckSettled();
-  // After a crash or a power cut.
+  // Call this after a crash or a power cut.
   void CheckDisk();
 
   void Violate(const std::string& what);
@@ -37,6 +40,8 @@ class Invariants {
   uint64_t digest() const { return digest_; }
 
  private:
+  static constexpr absl::Duration kExcuseTime = absl::Minutes(9);
+
   struct Filed {
     std::string signer;
     base::CertificateRequest request;

@@ -12,6 +12,7 @@
 #include "absl/time/time.h"
 #include "certmgr/store/pair_store.h"
 #include "e2e/sim/invariants.h"
+#include "e2e/sim/observer.h"
 #include "e2e/sim/world.h"
 #include "proto/lease.pb.h"
 
@@ -23,8 +24,10 @@ constexpr int kStorms = 4;
 constexpr absl::Duration kHealingTime = absl::Seconds(75);
 // The longest that the node may hold back on purpose, and the waits that say so.
 constexpr absl::Duration kLongestBackOff = absl::Minutes(32);
-constexpr const char* kBackOffs[] = {"CsrDenied", "CsrFailed", "IssuedCertificateUnusable",
-                                     "NodeDeletedRepeatedly", "AddressesFlapping"};
+constexpr const char* kBackOffs[] = {
+    "CsrDenied",         "CsrFailed",    "IssuedCertificateUnusable", "NodeDeletedRepeatedly",
+    "AddressesFlapping", "WritesUndone", "DuplicateNodeName"};
+constexpr absl::Duration kHungOperation = absl::Minutes(2);
 // Report periods are spread up to this.
 constexpr absl::Duration kLongestReportPeriod = absl::Seconds(460);
 
@@ -94,7 +97,8 @@ class Scenario {
     Add("forced rotation", [this] { Rotate(); });
     Add("full or failing disk", [this] {
       invariants_.ExcuseLostKeys();
-      loop_.OneIn(3) ? world_.disk->set_failing(true) : world_.disk->set_full(true);
+      if (loop_.OneIn(3)) return world_.disk->set_failing(true);
+      world_.disk->set_full(true);
     });
     Add("damaged pair", [this] {
       const std::string link =
@@ -106,6 +110,20 @@ class Scenario {
       world_.disk->Put(base::JoinPath(world_.options.cert_dir, *target),
                        text.substr(0, loop_.Below(400)));
       Crash(false);
+    });
+    Add("hung disk", [this] {
+      invariants_.ExcuseLostKeys();
+      disk_hung_ = true;
+      loop_.set_offload_time(kHungOperation);
+    });
+    Add("certificate directory emptied", [this] {
+      invariants_.ExcuseLostKeys();
+      invariants_.ExcuseLostPairs();
+      const std::string& directory = world_.options.cert_dir;
+      for (const std::string& name :
+           world_.disk->contents().List(directory).value_or(std::vector<std::string>())) {
+        world_.disk->Erase(base::JoinPath(directory, name));
+      }
     });
     Add("clock step", [this] {
       loop_.StepWall(Pick({absl::Seconds(30), absl::Hours(1), absl::Hours(20000)}) * Pick({-1, 1}));
@@ -142,8 +160,26 @@ class Scenario {
     Add("stale watches", [this, &network] {
       network.faults.watch_lag = Pick({absl::Seconds(2), absl::Seconds(30)});
     });
-    Add("client CA replaced",
-        [this, &network] { network.client_ca = world_.controllers.ReplaceCa(); });
+    Add("CA replaced", [this] { world_.ReplaceCa(); });
+    Add("slow link", [this, &network] {
+      network.faults.round_trip = Pick({absl::Milliseconds(300), absl::Seconds(3)});
+      network.faults.bytes_per_second = Pick({2'000, 20'000});
+    });
+    Add("hung requests", [this, &network] {
+      network.faults.hung_path = Pick({"/leases", "/status", "/nodes", "/csinodes",
+                                       "/certificatesigningrequests", "watch=true", "/version"});
+    });
+    Add("hung look-ups", [&network] {
+      network.faults.hung_lookups = true;
+      network.Cut();
+    });
+    Add("nonsense replies",
+        [this, &network] { network.faults.nonsense_percent = Pick({20, 100}); });
+    Add("two streams, or HTTP/1.1", [this, &network] {
+      network.faults.max_streams = 2;
+      network.faults.http1 = loop_.OneIn(2);
+      network.Cut();
+    });
     Add("token revoked", [&network] { network.token_valid = false; });
   }
 
@@ -168,6 +204,14 @@ class Scenario {
         lease.mutable_metadata()->clear_owner_references();
       });
     });
+    Add("etcd restored", [this] {
+      invariants_.ExcuseLateNews();
+      invariants_.ExcuseLostKeys();
+      world_.server.Restore(snapshot_);
+      invariants_.NoteRestore();
+      world_.controllers.NoteRestore();
+    });
+    Add("label stripped", [this] { world_.controllers.stripped_label = "kubernetes.io/os"; });
     Add("CSRs deleted", [this] {
       for (const std::string& name : world_.server.Names(kube::kCsrs))
         world_.server.Erase(kube::kCsrs, name);
@@ -184,8 +228,9 @@ class Scenario {
     });
   }
 
-  // At most three minutes, which the excuses outlast.
+  // A storm lasts at most five minutes, which the excuses outlast.
   void Storm() {
+    observer_.Resume();
     for (uint64_t left = 1 + loop_.Below(6); left > 0; --left) {
       const auto& [name, fault] = faults_[loop_.Below(faults_.size())];
       world_.Trace("FAULT " + name);
@@ -194,6 +239,8 @@ class Scenario {
       loop_.RunFor(
           loop_.Between({}, Pick({absl::Milliseconds(200), absl::Seconds(3), absl::Seconds(30)})));
     }
+    // Half of the storms last long enough for a failure to need a wait.
+    if (loop_.OneIn(2)) loop_.RunFor(loop_.Between(Observer::kSilenceLimit, absl::Minutes(2)));
   }
 
   void Calm() {
@@ -204,7 +251,13 @@ class Scenario {
     world_.controllers.cloud_running = true;
     world_.disk->set_full(false);
     world_.disk->set_failing(false);
-    loop_.StepWall(loop_.TrueNow() - loop_.Now());
+    world_.controllers.stripped_label.clear();
+    // A wrong clock is no obstacle to health, so it sometimes stays wrong.
+    if (!loop_.OneIn(3)) loop_.StepWall(loop_.TrueNow() - loop_.Now());
+    // Operations that have begun to hang end in their own time.
+    const bool disk_was_hung = std::exchange(disk_hung_, false);
+    loop_.set_offload_time(World::kOffloadTime);
+    if (disk_was_hung) loop_.RunFor(kHungOperation);
     if (world_.disk->halted()) Crash(false);
     world_.disk->Resume();
     restart_.Reset();
@@ -212,18 +265,20 @@ class Scenario {
 
     // A fault may take a while to show, so an early look proves nothing.
     loop_.RunFor(kHealingTime - absl::Seconds(15));
-    const base::MonoTime patience = loop_.Mono() + kLongestBackOff;
-    while (BackingOff() && loop_.Mono() < patience) loop_.RunFor(absl::Seconds(1));
+    const base::MonoTime deadline = loop_.Mono() + kLongestBackOff;
+    while (BackingOff() && loop_.Mono() < deadline) loop_.RunFor(absl::Seconds(1));
     if (const std::string left = world_.Heal(absl::Seconds(15)); !left.empty())
       return invariants_.Violate("it has not healed: " + left);
     loop_.RunFor(absl::Seconds(1));
     invariants_.CheckSettled();
+    observer_.Pause();
+    if (loop_.OneIn(2)) snapshot_ = world_.server.TakeSnapshot();
 
     const absl::Duration rest = Pick({absl::ZeroDuration(), absl::Minutes(10), absl::Minutes(50)});
     for (const base::MonoTime end = loop_.Mono() + rest; loop_.Mono() < end;) {
       loop_.RunFor(absl::Seconds(20));
-      if (const std::string ailment = world_.Ailment(); !ailment.empty())
-        return invariants_.Violate("with no fault, " + ailment);
+      if (const std::string failure = world_.FirstFailure(); !failure.empty())
+        return invariants_.Violate("with no fault, " + failure);
     }
     if (rest > kLongestReportPeriod &&
         !world_.server.Find<api::AnyObject>(kube::kCsiNodes, kNodeName))
@@ -238,7 +293,10 @@ class Scenario {
   World world_;
   SimLoop& loop_ = world_.loop;
   Invariants invariants_{world_};
+  Observer observer_{world_, [this](const std::string& what) { invariants_.Violate(what); }};
+  ModelServer::Snapshot snapshot_ = world_.server.TakeSnapshot();
   std::vector<std::pair<std::string, std::function<void()>>> faults_;
+  bool disk_hung_ = false;
   Outcome outcome_;
   base::Handle restart_;
 };

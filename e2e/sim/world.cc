@@ -13,6 +13,7 @@
 #include "absl/strings/substitute.h"
 #include "absl/time/time.h"
 #include "base/pki/testing/seeded_keys.h"
+#include "certmgr/store/pair_store.h"
 #include "kubelet/config/complete.h"
 
 namespace mooring::sim {
@@ -20,7 +21,7 @@ namespace {
 
 constexpr char kBootstrapKubeconfig[] = R"(current-context: sim
 contexts: [{name: sim, context: {cluster: sim, user: sim}}]
-clusters: [{name: sim, cluster: {server: "https://api.test"}}]
+clusters: [{name: sim, cluster: {server: "https://api.test", certificate-authority: ca.crt}}]
 users: [{name: sim, user: {token: $0}}]
 )";
 
@@ -35,8 +36,8 @@ World::World(uint64_t seed, bool trace)
                   .value()),
       trace_(trace),
       keys_(std::make_shared<SeededKeys>(absl::StrCat(seed))) {
-  loop.set_offload_time(absl::Milliseconds(20));
-  network.client_ca = controllers.ReplaceCa();
+  loop.set_offload_time(kOffloadTime);
+  ReplaceCa();
   PutHostFiles(*disk);
   disk->Put(options.bootstrap_kubeconfig, absl::Substitute(kBootstrapKubeconfig, kToken));
   SetAddress("192.0.2.10");
@@ -63,11 +64,15 @@ void World::Start() {
                               .config = kubelet::ParseNodeConfig(options).value(),
                               .port = port});
   member_->presence().CsiDriversKnown();
+  const certmgr::CertificateSlot& slot = member_->serving_keeper()->slot();
+  port_subscription_ =
+      slot.Subscribe([this, &slot] { port_certificate_ = slot.usable() ? slot.pair() : nullptr; });
 }
 
 void World::Crash() {
   Trace("CRASH");
   member_.reset();
+  port_certificate_ = nullptr;
   env_.reset();
 }
 
@@ -77,41 +82,79 @@ void World::SetAddress(const std::string& ip) {
   if (options.external_cloud_provider) controllers.SetCloudAddress(ip);
 }
 
-bool World::Waiting(absl::string_view reason) const {
-  return env_ && std::ranges::count(env_->waits.List(), reason, &Wait::reason) > 0;
+void World::ReplaceCa() {
+  network.client_ca = controllers.ReplaceCa();
+  disk->Put("/etc/kubernetes/ca.crt", base::ToPem({controllers.ca()}));
 }
 
-std::string World::Ailment() const {
+std::vector<Wait> World::Waits() const { return env_ ? env_->waits.List() : std::vector<Wait>(); }
+
+bool World::Waiting(absl::string_view reason) const {
+  return std::ranges::count(Waits(), reason, &Wait::reason) > 0;
+}
+
+std::string World::HandshakeFailure() const {
+  if (!port_certificate_) return "the port presents no certificate";
+  const base::Certificate& leaf = port_certificate_->leaf();
+  if (!network.Trusts(leaf)) return "its certificate is out of date or from an earlier CA";
+  return leaf.names.ip_addresses == std::vector{address_} ? ""
+                                                          : "its certificate has other addresses";
+}
+
+std::vector<std::string> World::VisibleFailures() const {
   const std::optional<api::Node> stored = node();
-  if (!member_ || !stored) return "there is no Node";
-  const api::NodeCondition* ready = kube::FindCondition(*stored, "Ready");
-  if (ready == nullptr || ready->status() != "True") return "the Node is not Ready";
-  if (stored->status().daemon_endpoints().kubelet_endpoint().port() != port)
-    return "the Node has another port";
+  if (!member_) return {"the agent is not running"};
+  std::vector<std::string> failures;
+  const auto check = [&failures](bool holds, const char* otherwise) {
+    if (!holds) failures.emplace_back(otherwise);
+  };
+  const api::NodeCondition* ready = stored ? kube::FindCondition(*stored, "Ready") : nullptr;
+  check(ready != nullptr && ready->status() == "True", "there is no Node that is Ready");
+  check(stored && stored->status().daemon_endpoints().kubelet_endpoint().port() == port,
+        "the Node does not have the port");
 
   const auto heartbeat = controllers.last_heartbeat();
   const auto lease = server.Find<api::AnyObject>(kube::kLeases, kNodeName);
-  if (!lease || !heartbeat || loop.Mono() - *heartbeat > absl::Seconds(12))
-    return "a heartbeat is missing";
-  const auto& owners = lease->metadata().owner_references();
-  if (owners.size() != 1 || owners[0].uid() != stored->metadata().uid())
-    return "the Lease has another owner";
+  check(lease && heartbeat && loop.Mono() - *heartbeat <= absl::Seconds(12),
+        "a heartbeat is missing");
+  if (lease && stored) {
+    const auto& owners = lease->metadata().owner_references();
+    check(owners.size() == 1 && owners[0].uid() == stored->metadata().uid(),
+          "the Lease has another owner");
+  }
 
   const auto client = member_->client_keeper().slot().pair();
-  if (!client || !network.Trusts(client->leaf())) return "there is no valid client certificate";
-  const auto serving = member_->serving_keeper()->slot().pair();
-  if (!serving || loop.TrueNow() > serving->leaf().not_after)
-    return "there is no valid serving certificate";
-  if (serving->leaf().names.ip_addresses != std::vector{address_})
-    return "the serving certificate has other addresses";
-  return "";
+  check(client && network.Trusts(client->leaf()), "there is no valid client certificate");
+  if (const std::string why = HandshakeFailure(); !why.empty())
+    failures.push_back("the secure port fails: " + why);
+  return failures;
+}
+
+std::vector<std::string> World::Failures() const {
+  std::vector<std::string> failures = VisibleFailures();
+  if (!Loads(certmgr::kClientPrefix) || !Loads(certmgr::kServingPrefix) ||
+      !disk->contents().Read(options.kubeconfig).ok()) {
+    failures.emplace_back("a credential is not on the disk");
+  }
+  // The text names the node's version, so a copy that lags but moves is a new failure each time.
+  const std::optional<api::Node> stored = node();
+  const api::Node* copy = member_->informer().node();
+  const std::string seen = copy == nullptr ? "" : copy->metadata().resource_version();
+  if (seen != (stored ? stored->metadata().resource_version() : ""))
+    failures.push_back("its watch is stuck at version " + seen);
+  return failures;
+}
+
+std::string World::FirstFailure() const {
+  const std::vector<std::string> failures = VisibleFailures();
+  return failures.empty() ? "" : failures.front();
 }
 
 std::string World::Heal(absl::Duration limit) {
   const base::MonoTime end = loop.Mono() + limit;
   while (true) {
-    std::string left = Ailment();
-    for (const Wait& wait : env_ ? env_->waits.List() : std::vector<Wait>())
+    std::string left = FirstFailure();
+    for (const Wait& wait : Waits())
       absl::StrAppend(&left, " [", wait.reason, ": ", wait.message, "]");
     if (left.empty() || loop.Mono() >= end) return left;
     loop.RunFor(std::min(end - loop.Mono(), absl::Milliseconds(500)));
@@ -122,9 +165,11 @@ std::string World::CurrentFile(absl::string_view prefix) const {
   return absl::StrCat(options.cert_dir, "/", prefix, "-current.pem");
 }
 
-bool World::Loads(absl::string_view prefix) {
+bool World::Loads(absl::string_view prefix) const {
   const std::string pem = disk->contents().Read(CurrentFile(prefix)).value_or("");
-  return base::LoadKeyPair(pem, pem).ok();
+  std::string& good = loaded_[std::string(prefix)];
+  if (pem != good && base::LoadKeyPair(pem, pem).ok()) good = pem;
+  return !pem.empty() && pem == good;
 }
 
 }  // namespace mooring::sim

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
@@ -20,6 +22,9 @@ namespace mooring::sim {
 // One machine that runs the production Member, and its cluster, in virtual time.
 class World {
  public:
+  // The longest that off-loop work usually takes.
+  static constexpr absl::Duration kOffloadTime = absl::Milliseconds(20);
+
   // With `trace`, the node's log goes to stderr.
   explicit World(uint64_t seed, bool trace = false);
   ~World();
@@ -32,14 +37,20 @@ class World {
   // On the machine, or with options.external_cloud_provider in the cloud.
   void SetAddress(const std::string& ip);
   std::optional<api::Node> node() const { return server.Find<api::Node>(kube::kNodes, kNodeName); }
-  // Whether the node lists a wait with this reason.
+  // Replaces the cluster's CA at once: in the signer, in the API server and in the node's CA file.
+  void ReplaceCa();
+
+  // The waits that the node shows, and whether one of them has this reason.
+  std::vector<Wait> Waits() const;
   bool Waiting(absl::string_view reason) const;
-  // What a user of the node would find wrong with it now, or "".
-  std::string Ailment() const;
-  // Runs until there is no ailment and no wait. Returns what is left if `limit` passes first.
+  // All that the running node is failing at now, judged without asking the node.
+  std::vector<std::string> Failures() const;
+  // The first of those that a user of the cluster would notice, or "".
+  std::string FirstFailure() const;
+  // Runs until there is no such failure and no wait. Returns what is left if `limit` passes first.
   std::string Heal(absl::Duration limit);
   // Whether PREFIX-current.pem holds a pair.
-  bool Loads(absl::string_view prefix);
+  bool Loads(absl::string_view prefix) const;
   std::string CurrentFile(absl::string_view prefix) const;
   void Trace(const std::string& text) const;
 
@@ -54,11 +65,20 @@ class World {
   int port = 10250;
 
  private:
+  // Why the API server's TLS handshake with the secure port would fail, or "".
+  std::string HandshakeFailure() const;
+  std::vector<std::string> VisibleFailures() const;
+
   const bool trace_;
   const std::shared_ptr<base::KeyGenerator> keys_;
   std::string address_;
   std::unique_ptr<base::Env> env_;
   std::unique_ptr<kubelet::Member> member_;
+  // What the secure port presents. Like the real one, it changes only when the slot announces so.
+  std::shared_ptr<const base::KeyPair> port_certificate_;
+  base::Handle port_subscription_;
+  // The last content of each stored pair that loaded, which saves parsing it again.
+  mutable std::map<std::string, std::string> loaded_;
 };
 
 }  // namespace mooring::sim

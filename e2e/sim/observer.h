@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "absl/time/time.h"
+#include "base/event/handle.h"
+#include "e2e/sim/world.h"
+
+namespace mooring::sim {
+
+// Checks the promise that a node which is not healthy says so. Every second it asks what the node
+// is failing at, as the API server and the disk would see it. Once one failure has lasted for
+// kSilenceLimit in one process, the node must show a wait.
+class Observer {
+ public:
+  static constexpr absl::Duration kSilenceLimit = absl::Seconds(45);
+
+  Observer(World& world, std::function<void(const std::string&)> violated);
+
+  // Looking costs time, so the simulation pauses it while it checks for full health instead.
+  void Resume();
+  void Pause() { timer_.Reset(); }
+
+ private:
+  void Look();
+
+  World& world_;
+  const std::function<void(const std::string&)> violated_;
+  int process_ = 0;
+  std::map<std::string, base::MonoTime> failing_since_;
+  base::Handle timer_;
+};
+
+}  // namespace mooring::sim
