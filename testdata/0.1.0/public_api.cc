@@ -165,6 +165,7 @@ void CheckApproval() {
   const absl::StatusOr<approver::Policy> policy =
       approver::Policy::Create({.trust_node_status = true});
   EXPECT(policy.ok());
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): a Policy must stay copyable.
   const approver::Policy copy = *policy;
   const approver::Verdict verdict =
       copy.Judge({.signer_name = "example.com/other"}, {.nodes = std::move(roster)});

@@ -29,7 +29,7 @@ namespace {
 template <typename T>
 struct Of {
   template <std::same_as<T> U>
-  operator U() const {  // NOLINT(google-explicit-constructor)
+  operator U() const {
     return U();
   }
 };
