@@ -116,6 +116,18 @@ TEST_F(Status, ReadyIsRestoredAtOnceHoweverOftenTheNodeControllerGivesUp) {
   }
 }
 
+TEST_F(Status, InheritedDeclaredFeaturesAreClearedAndTheEmbeddersAreSet) {
+  Join();
+  ours_.Stop();
+  EditNode([](api::Node& node) { node.mutable_status()->add_declared_features("Inherited"); });
+  Join();
+  EXPECT_EQ(Node().status().declared_features_size(), 0);
+  SetFacts({.declared_features = std::vector<std::string>{"B", "A"}});
+  loop_.RunFor(Seconds(1));
+  const api::Node node = Node();
+  EXPECT_THAT(node.status().declared_features(), testing::ElementsAre("A", "B"));
+}
+
 TEST_F(Status, WhatARestoreOfEtcdErasedIsWrittenAgain) {
   Join();
   const auto snapshot = server_.TakeSnapshot();
@@ -147,6 +159,7 @@ TEST_F(Overdue, EachHungRequestIsNamedWithinFortyFiveSecondsAndHeals) {
     const char* path;
     const char* reason;
   } cases[] = {{"POST", "/api/v1/nodes", "RegistrationRefused"},
+               {"GET", "/api/v1/nodes", "WatchNotCurrent"},
                {"PUT", "/leases", "LeaseNotRenewed"},
                {"GET", "/csinodes", "CsiNodeNotWritten"},
                {"PATCH", "/status", "StatusNotReported"},
@@ -177,7 +190,7 @@ TEST_F(Overdue, AHungRenewalIsNamedSoonAfterItIsDueForAnyLeaseDuration) {
   }
 }
 
-TEST_F(Overdue, ALargeNodeOnASlowLinkIsNot) {
+TEST_F(Overdue, ALargeNodeOnASlowLinkShowsNoWait) {
   Join();
   EditNode([](api::Node& node) {
     (*node.mutable_metadata()->mutable_annotations())["large"] = std::string(250'000, 'x');

@@ -104,7 +104,8 @@ void Registrar::OnFound(const api::Node& node) {
   watchdog_.Satisfy();
   retry_.Succeeded();
   env_.waits.Clear(kPart);
-  const bool ours = std::exchange(create_sent_, false);
+  const bool ours = create_sent_;
+  create_sent_ = false;
   env_.log.Info(ours ? "Registered the Node" : "Adopting the Node",
                 {{"node", name}, {"uid", uid_}});
   if (ours && deletions_.responses() > 0) {

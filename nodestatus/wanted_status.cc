@@ -154,7 +154,7 @@ void WantedStatus::SetInfo(api::NodeStatus& status) const {
   const SystemInfo& system = sources_.merged().system;
   api::NodeInfo& info = *status.mutable_node_info();
   info.set_kubelet_version(config_.kubelet_version);
-  info.clear_kube_proxy_version();  // Deprecated, and left behind by kubelets before 1.33.
+  info.clear_kube_proxy_version();  // This is deprecated, but older kubelets set it.
   info.set_operating_system(system.operating_system.empty() ? kOperatingSystem
                                                             : system.operating_system);
   info.set_architecture(system.architecture.empty() ? Architecture() : system.architecture);

@@ -1,3 +1,4 @@
+#include <iostream>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,6 +13,7 @@
 #include "e2e/harness/node.h"
 #include "e2e/harness/story.h"
 #include "e2e/harness/webhook.h"
+#include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "mooring/agent.h"
 #include "tools/cluster/namespace.h"
@@ -152,8 +154,17 @@ STORY(Duplicate, AStockKubeletIsNamed) {
   Impersonate(stock, ours);
   stock.StartKubelet(runtime);
   AwaitHealthz(ours, "it reports address " + stock.address());
-  // Lease renewals are counted in the other story. The Node itself is left almost alone.
-  EXPECT_LE(WritesWhileShowing(ours, "DuplicateNodeName", "nodes/status", Seconds(30)), 4U);
+  const absl::Time since = absl::Now();
+  const size_t writes = WritesWhileShowing(ours, "DuplicateNodeName", "", Seconds(60));
+  size_t kubelets = 0;
+  for (const AuditEvent& event : Audit({.user = ours.user(), .verb = "write", .since = since})) {
+    const bool by_mooring = absl::StrContains(event.raw["userAgent"].str(), "mooring");
+    if (!by_mooring && event.time < since + Seconds(60)) ++kubelets;
+  }
+  std::cout << "Writes in a minute: " << kubelets << " by the kubelet, " << writes - kubelets
+            << " by Mooring\n";
+  EXPECT_THAT(kubelets, testing::AllOf(testing::Gt(0U), testing::Le(15U)));
+  EXPECT_LE(writes - kubelets, 15U);
   stock.Kill();
   ours.AwaitNoWaits();
   ours.Await("its own address", [&] { return InternalIp(ours) == ours.address(); });

@@ -4,8 +4,11 @@
 #include <optional>
 
 #include "absl/status/status.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/string_view.h"
+#include "absl/strings/strip.h"
 #include "base/util/try.h"
 
 namespace mooring::nodestatus {
@@ -94,6 +97,24 @@ absl::StatusOr<std::vector<Address>> FindAddresses(Host& host, const AddressQuer
   }
   addresses.push_back({"Hostname", query.node_name});
   return addresses;
+}
+
+absl::StatusOr<std::vector<IpAddress>> LookUpName(base::Files& files, Host& host,
+                                                  const std::string& name) {
+  MOORING_ASSIGN(std::vector<IpAddress> ips, host.LookUp(name));
+  // The resolver's answer is enough if the file is missing or too large to read.
+  const std::string hosts = files.Read("/etc/hosts").value_or("");
+  const auto is_name = [&name](absl::string_view word) {
+    return absl::EqualsIgnoreCase(absl::StripSuffix(word, "."), name);
+  };
+  for (const absl::string_view line : absl::StrSplit(hosts, '\n')) {
+    const std::vector<absl::string_view> words =
+        absl::StrSplit(line.substr(0, line.find('#')), absl::ByAnyChar(" \t\r"), absl::SkipEmpty());
+    if (words.empty() || std::none_of(words.begin() + 1, words.end(), is_name)) continue;
+    const std::optional<IpAddress> ip = IpAddress::Parse(words.front());
+    if (ip && std::ranges::count(ips, *ip) == 0) ips.push_back(*ip);
+  }
+  return ips;
 }
 
 void ResolvedName::Update(const absl::StatusOr<std::vector<IpAddress>>& answer) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/fs/files.h"
 #include "base/net/ip.h"
 #include "mooring/facts.h"
 #include "nodestatus/machine/host.h"
@@ -27,6 +28,11 @@ struct AddressQuery {
 // first of: the node's name if that is an IP address; an address of this machine to which the name
 // resolves; an address on the interface of a default route.
 absl::StatusOr<std::vector<Address>> FindAddresses(Host& host, const AddressQuery& query);
+
+// Host::LookUp, followed by any further addresses that /etc/hosts gives the name. The kubelet uses
+// every line of that file, but glibc only the first unless /etc/host.conf has "multi on". Blocks.
+absl::StatusOr<std::vector<base::IpAddress>> LookUpName(base::Files& files, Host& host,
+                                                        const std::string& name);
 
 // Follows the resolver's answers for the node's name. It keeps the last answer while the resolver
 // is unavailable. An answer that only reorders the last one must come three times in a row, so that

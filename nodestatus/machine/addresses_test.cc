@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "base/event/testing/sim_loop.h"
+#include "base/fs/testing/sim_disk.h"
 #include "gtest/gtest.h"
 #include "nodestatus/machine/testing/fake_host.h"
 
@@ -119,6 +121,15 @@ TEST(Addresses, TheKernelsErrorIsReported) {
   EXPECT_EQ(Find(host, {.node_name = "n"}), "cannot list the routes");
   host.interfaces = absl::PermissionDeniedError("cannot list the interfaces");
   EXPECT_EQ(Find(host, {.node_name = "n"}), "cannot list the interfaces");
+}
+
+TEST(LookUpName, AddsTheLinesOfTheHostsFileThatGlibcSkips) {
+  sim::SimLoop loop;
+  sim::SimDisk disk(loop);
+  disk.Put("/etc/hosts", "127.0.1.1 n\n10.0.0.1 other # n\n\nbad n\n10.0.0.2\tn.example N\n");
+  sim::FakeHost host;
+  host.dns["n"] = {Ip("127.0.1.1")};
+  EXPECT_EQ(LookUpName(disk, host, "n").value(), Ips({"127.0.1.1", "10.0.0.2"}));
 }
 
 TEST(ResolvedName, IgnoresRoundRobinAndOutagesButFollowsALastingChange) {

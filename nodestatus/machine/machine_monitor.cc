@@ -194,7 +194,9 @@ class AddressMonitor {
          .remedy = "check the resolver (getent ahosts " + config_.node_name +
                    "), or set --node-ip so that no look-up is needed",
          .limit = kLookUpLimit},
-        [host = host_, name = config_.node_name] { return host->LookUp(name); },
+        [files = env_.files, host = host_, name = config_.node_name] {
+          return LookUpName(*files, *host, name);
+        },
         [this](const absl::StatusOr<std::vector<base::IpAddress>>& answer) {
           resolved_.Update(answer);
           query_.resolved = resolved_.addresses();
