@@ -108,8 +108,8 @@ class Stream final : public TlsStream {
     if (ERR_GET_LIB(ERR_peek_error()) == ERR_LIB_SSL &&
         ERR_GET_REASON(ERR_peek_error()) == SSL_R_KEY_USAGE_BIT_INCORRECT) {
       return absl::PermissionDeniedError(
-          "its certificate's key usage lacks digitalSignature; issue the certificate again with "
-          "it");
+          "its certificate's key usage lacks digitalSignature (KEY_USAGE_BIT_INCORRECT); issue the "
+          "certificate again with that usage");
     }
     return absl::UnavailableError(absl::StrCat("TLS failed: ", base::TlsError()));
   }
