@@ -10,17 +10,17 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
+#include "base/env/thread_waits.h"
 #include "base/fs/locked_directory.h"
 #include "base/net/ip.h"
 #include "base/thread/hook_runner.h"
+#include "base/thread/no_throw.h"
 #include "base/thread/watched.h"
 #include "base/util/try.h"
 #include "certmgr/rotation/load_best.h"
 #include "certmgr/rotation/rotator.h"
 #include "kube/session/session.h"
 #include "mooring/certificate_manager.h"
-#include "base/thread/no_throw.h"
-#include "base/env/thread_waits.h"
 
 namespace mooring {
 namespace {
@@ -108,10 +108,12 @@ absl::StatusOr<std::unique_ptr<CertificateManager>> CertificateManager::Start(Op
     MOORING_ASSIGN(base::Names names, NamesFor(options));
     auto owned = std::make_unique<State>(options);
     State& state = *owned;
-    MOORING_ASSIGN(state.session, kube::Session::Open(options.kubeconfig, state.hooks.log(), state.directory.files()));
+    MOORING_ASSIGN(state.session, kube::Session::Open(options.kubeconfig, state.hooks.log(),
+                                                      state.directory.files()));
     MOORING_TRY(state.directory.Lock());
     kube::Session& session = *state.session;
-    session.Keep([&] { return base::ReportThreadTrouble(session.env(), session.loop(), state.hooks); });
+    session.Keep(
+        [&] { return base::ReportThreadTrouble(session.env(), session.loop(), state.hooks); });
     session.Keep([&] {
       auto keeper = std::make_unique<FixedNamesKeeper>(session, options, std::move(names));
       keeper->changed = keeper->slot.Subscribe([&state] { state.OnChanged(); });

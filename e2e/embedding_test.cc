@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <future>
 #include <memory>
 #include <stdexcept>
@@ -10,19 +11,18 @@
 #include <thread>
 #include <utility>
 #include <vector>
-#include <chrono>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/event/handle.h"
+#include "e2e/agent/embedded_agent.h"
 #include "e2e/harness/node.h"
 #include "e2e/harness/raw_client.h"
 #include "e2e/harness/relay.h"
 #include "e2e/harness/story.h"
 #include "mooring/agent.h"
 #include "tools/cluster/namespace.h"
-#include "e2e/agent/embedded_agent.h"
 
 namespace mooring::e2e {
 namespace {
@@ -325,7 +325,9 @@ STORY(Embedding, AWaitNamesWhatIsMissingAndStopEndsIt) {
   });
   // The call reaches the loop before the thread first sleeps, and so before Stop does.
   Await("the waiter to block", [&] {
-    return waiter != 0 && absl::StrContains(ReadFile(absl::StrCat("/proc/thread-self/../", waiter.load(), "/stat")), ") S ");
+    return waiter != 0 &&
+           absl::StrContains(
+               ReadFile(absl::StrCat("/proc/thread-self/../", waiter.load(), "/stat")), ") S ");
   });
   agent->Status();
   ASSERT_EQ(waiting.wait_for(std::chrono::milliseconds(200)), std::future_status::timeout);

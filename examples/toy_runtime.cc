@@ -84,7 +84,7 @@ class Process {
     }
     close(pipe[0]);
     if (pid <= 0) return 127;
-    // The pid stays ours, for Kill, until the child is reaped.
+    // The child is reaped only under the lock, so that Kill never signals a reused pid.
     siginfo_t exit{};
     waitid(P_PID, pid, &exit, WEXITED | WNOWAIT);
     const std::lock_guard lock(mutex_);
@@ -188,7 +188,7 @@ class Runtime {
   void KillAll() { processes_.clear(); }
 
  private:
-  // A deleted pod lingers until its node says that nothing of it runs.
+  // A deleted pod stays in the API server until its node confirms that it has stopped.
   static void FinishDeletion(Agent& agent, const Pod& pod) {
     const json::object options{{"gracePeriodSeconds", 0},
                                {"preconditions", json::object{{"uid", pod.uid}}}};

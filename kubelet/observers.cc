@@ -1,10 +1,10 @@
 #include "kubelet/observers.h"
 
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
-#include <map>
-#include <memory>
 
 namespace mooring::kubelet {
 namespace {

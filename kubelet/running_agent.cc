@@ -49,7 +49,7 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
   nodestatus::Presence& presence = member_->presence();
   if (!options.container_runtime_endpoint.empty()) {
     work_.push_back(
-        MonitorRuntime(*env_, member_->informer(),
+        MonitorRuntime(*env_, loop, member_->informer(),
                        {options.container_runtime_endpoint, options.image_service_endpoint},
                        [&presence](Facts facts) {
                          presence.SetFacts(nodestatus::Rank::kBuiltIn, "runtime", std::move(facts));
@@ -58,7 +58,7 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
   if (!options.accept_pods)
     work_.push_back(WarnOfStrayPods(*env_, member_->client(), presence, options.node_name));
   if (options.enable_csi_plugins) {
-    work_.push_back(WatchCsiPlugins(*env_, presence, options.root_dir));
+    work_.push_back(WatchCsiPlugins(*env_, loop, presence, options.root_dir));
   } else {
     member_->presence().CsiDriversKnown();
   }
@@ -118,7 +118,7 @@ void RunningAgent::AddHealthCheck(HealthCheck check) {
 }
 
 RunningAgent::~RunningAgent() {
-  // Handlers may be blocked in the gateway, so it is closed before any thread is waited for.
+  // The ports' thread may be waiting for the loop, so the ports are destroyed between two visits.
   wiring_.loop.Run([this] {
     wiring_.gateway.Close();
     work_.clear();

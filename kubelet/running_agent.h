@@ -19,8 +19,8 @@
 namespace mooring::kubelet {
 
 // Everything that an Agent holds between Start and Stop: a Member, and the ports, sockets and
-// subscriptions around it. Make and destroy it off the loop. The destructor waits for the handlers
-// of the ports, but not for the hooks, whose tasks never refer to it.
+// subscriptions around it. Make and destroy it off the loop. The destructor does not wait for
+// hooks or route handlers, whose tasks never refer to it.
 class RunningAgent {
  public:
   // All of these outlive it.

@@ -19,8 +19,9 @@ constexpr absl::Duration kInspectionPeriod = absl::Seconds(1);
 Wait ThreadNotStarted(absl::string_view what, const absl::Status& error) {
   return {.reason = Reason("ThreadNotStarted"),
           .message = absl::StrCat(what, " cannot run: ", error.message()),
-          .remedy = "raise the limit on tasks (TasksMax in systemd, pids.max, or `ulimit -u`), "
-                    "and fix any operation that is listed as overdue"};
+          .remedy =
+              "raise the limit on tasks (TasksMax in systemd, pids.max, or `ulimit -u`), "
+              "and fix any operation that is listed as overdue"};
 }
 
 Wait Describe(const HookRunner::Trouble& trouble) {

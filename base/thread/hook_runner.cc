@@ -111,11 +111,9 @@ void HookQueue::Serve() {
 void HookQueue::Drain(absl::Duration timeout) {
   const MutexLock lock(mutex_);
   StartThreadIfNeeded();
-  mutex_.Await(
-      [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-        return tasks_.empty() || task_is_shutting_down_;
-      },
-      timeout);
+  mutex_.Await([this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(
+                   mutex_) { return tasks_.empty() || task_is_shutting_down_; },
+               timeout);
 }
 
 void HookQueue::Close() {

@@ -71,7 +71,8 @@ TEST(HookRunner, AStuckSinkLosesRecordsRatherThanBlockAndSaysSo) {
       0);
   for (int i = 0; i < 5000; ++i) runner.log().Info("chatter");
   release.Open();
-  for (int i = 0; i < 6000 && !noticed.Wait(absl::Milliseconds(10)); ++i) runner.log().Info("chatter");
+  for (int i = 0; i < 6000 && !noticed.Wait(absl::Milliseconds(10)); ++i)
+    runner.log().Info("chatter");
   EXPECT_TRUE(noticed.is_open());
 }
 

@@ -54,6 +54,22 @@ STORY(Stop, FromListPodsLeavesThatHookAlive) {
   EXPECT_EQ(calls.Count("alive"), 1);
 }
 
+STORY(Stop, ARoutesHandlerMayCallIt) {
+  Latch returned;
+  Node node("stop-in-route");
+  std::unique_ptr<Agent> agent;
+  const auto stop = [&](HttpExchange& exchange) {
+    agent->Stop();
+    exchange.Respond(200, "text/plain", "nobody receives this");
+    returned.Open();
+  };
+  agent = NewAgent(node, {.routes = {{"/stop", stop}}});
+  StartUntilServing(*agent, node);
+  node.Secure("/stop");
+  EXPECT_TRUE(returned.Wait());
+  EXPECT_TRUE(absl::IsCancelled(agent->WaitForReady()));
+}
+
 STORY(Stop, TheDestructorWaitsForAHookThatHasCalledStop) {
   for (const bool from_pod : {false, true}) {
     Latch stopped;
@@ -67,7 +83,8 @@ STORY(Stop, TheDestructorWaitsForAHookThatHasCalledStop) {
       release.Wait();
     };
     if (from_pod) CreatePod(node, "stops-the-agent");
-    agent = NewAgent(node, from_pod ? kubelet::Hooks{.on_pod = stop} : kubelet::Hooks{.on_node = stop});
+    agent =
+        NewAgent(node, from_pod ? kubelet::Hooks{.on_pod = stop} : kubelet::Hooks{.on_node = stop});
     Must(agent->Start());
     ASSERT_TRUE(stopped.Wait());
     const std::jthread destroyer([&] {
@@ -137,7 +154,8 @@ STORY(Stop, AWriteThatIsStillRunningKeepsTheDirectoryLocked) {
   const std::string pipe = node.cert_dir() + "/.kubelet-client-pending.key.tmp";
   ASSERT_EQ(mkfifo(pipe.c_str(), 0600), 0);
   agent->Rotate(CertificateKind::kClient, absl::ZeroDuration()).IgnoreError();
-  Await("the write to hang", [&] { return ShowsWait(*agent, "OperationOverdue", node.cert_dir()); });
+  Await("the write to hang",
+        [&] { return ShowsWait(*agent, "OperationOverdue", node.cert_dir()); });
   agent->Stop();
   EXPECT_TRUE(IsLocked(node.cert_dir()));
 

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,12 +17,18 @@
 #include "base/thread/testing/no_threads.h"
 #include "base/util/descriptor.h"
 #include "e2e/agent/embedded_agent.h"
+#include "e2e/harness/csi_plugin.h"
 #include "e2e/harness/story.h"
+#include "kubelet/grpc/testing/fake_grpc_server.h"
 #include "mooring/agent.h"
+#include "proto/cri.pb.h"
+#include "proto/csi.pb.h"
 #include "tools/cluster/namespace.h"
 
 namespace mooring::e2e {
 namespace {
+
+using kubelet::FakeGrpcServer;
 
 // Makes a named pipe whose writer never writes, so that reading it blocks as on a hung disk.
 base::Descriptor HungFile(const std::string& path) {
@@ -42,7 +49,8 @@ bool HasOpen(const Process& process, const std::string& path) {
 TEST(Trouble, AHookWhoseThreadCannotStartIsAWaitAndRunsLater) {
   HookCalls calls;
   Node node("threadless");
-  const auto agent = ReadyAgent(node, {.on_pod = [&](const Pod& pod, bool) { calls.Add(pod.name); }});
+  const auto agent =
+      ReadyAgent(node, {.on_pod = [&](const Pod& pod, bool) { calls.Add(pod.name); }});
   {
     const base::NoThreads no_threads;
     CreatePod(node, "first-event");
@@ -71,8 +79,10 @@ STORY(Trouble, AHungOnPodIsAWaitAndItsQueueStaysSmall) {
   }
   Delete(known + "?gracePeriodSeconds=0");
   CreatePod(node, "lasting");
-  Await("the agent to see it all", [&] { return absl::StrContains(node.Secure("/pods").body, "lasting"); });
-  EXPECT_TRUE(Eventually([&] { return ShowsWait(*agent, "HookNotReturning", "on_pod"); }, absl::Seconds(60)));
+  Await("the agent to see it all",
+        [&] { return absl::StrContains(node.Secure("/pods").body, "lasting"); });
+  EXPECT_TRUE(Eventually([&] { return ShowsWait(*agent, "HookNotReturning", "on_pod"); },
+                         absl::Seconds(60)));
 
   release.Open();
   calls.Await("here lasting");
@@ -100,6 +110,47 @@ STORY(Trouble, RefusalsOfAnEmbeddersCallsDoNotCountAgainstTheNodesCredential) {
       absl::Seconds(12)));
   EXPECT_GE(refusals, 3);
   EXPECT_EQ(node.ClientCsrs().size(), 1U);
+}
+
+STORY(Trouble, ARuntimeThatNeverListsItsImagesIsAWaitOfAReadyNode) {
+  Node node("no-images");
+  const std::string socket = node.directory() + "/cri.sock";
+  const FakeGrpcServer runtime(socket, [](const std::string& method, const auto&) {
+    cri::StatusResponse reply;
+    for (const char* type : {"RuntimeReady", "NetworkReady"}) {
+      cri::RuntimeCondition& condition = *reply.mutable_status()->add_conditions();
+      condition.set_type(type);
+      condition.set_status(true);
+    }
+    if (method == "ListImages") return FakeGrpcServer::Answer();
+    return FakeGrpcServer::Answer(method == "Status" ? reply.SerializeAsString() : "");
+  });
+  node.config["containerRuntimeEndpoint"] = "unix://" + socket;
+  const auto agent = ReadyAgent(node);
+  EXPECT_TRUE(Eventually([&] { return ShowsWait(*agent, "OperationOverdue", "images"); },
+                         absl::Seconds(60)));
+  EXPECT_TRUE(node.Ready());
+}
+
+STORY(Trouble, ACsiDriverThatHangsInNodeGetInfoIsAWaitAndHoldsUpNoOther) {
+  Node node("slow-driver");
+  const CsiPlugin good(node.root_dir(), "good.example.com");
+  const std::string socket = node.root_dir() + "/plugins_registry/slow.sock";
+  std::optional<FakeGrpcServer> slow(
+      std::in_place, socket, [](const std::string& method, const auto&) {
+        csi::PluginInfo info;
+        info.set_type("CSIPlugin");
+        info.set_name("slow.example.com");
+        info.add_supported_versions("1.0.0");
+        return method == "GetInfo" ? FakeGrpcServer::Answer(info.SerializeAsString())
+                                   : std::nullopt;
+      });
+  const auto agent = ReadyAgent(node);
+  Await("the other driver", [&] { return good.verdict() == "registered"; });
+  EXPECT_TRUE(Eventually([&] { return ShowsWait(*agent, "CsiPluginNotRegistered", socket); },
+                         absl::Seconds(60)));
+  slow.reset();
+  Await("the wait to end", [&] { return !ShowsWait(*agent, "CsiPluginNotRegistered"); });
 }
 
 STORY(Trouble, ASignalEndsEveryCommandThatIsBlockedOnAFile) {
@@ -146,11 +197,14 @@ STORY(Trouble, ClientCommandsHonourKubeconfigInTheEnvironment) {
   const auto agent = ReadyAgent(node);
   const auto run = [&](std::vector<std::string> argv) {
     argv.insert(argv.begin(), MooringPath());
-    return Must(cluster::Run({.argv = argv, .env = {{"KUBECONFIG", node.directory() + "/missing:" + TheCluster().admin_kubeconfig()}}}));
+    return Must(cluster::Run({.argv = argv,
+                              .env = {{"KUBECONFIG", node.directory() + "/missing:" +
+                                                         TheCluster().admin_kubeconfig()}}}));
   };
   const Outcome port = run({"wait-port", "--node", node.name(), "--since=2020-01-01T00:00:00Z"});
   EXPECT_EQ(port.out, absl::StrCat(node.port(), "\n")) << port.err;
-  const Outcome pods = run({"pods", "--address", node.address(), absl::StrCat("--port=", node.port())});
+  const Outcome pods =
+      run({"pods", "--address", node.address(), absl::StrCat("--port=", node.port())});
   EXPECT_EQ(pods.code, 0) << pods.err;
   const Outcome cleanup = run({"fleet", "--cleanup", "--name-prefix=none"});
   EXPECT_TRUE(Contains(cleanup.err, "Deleted 0 Nodes"));

@@ -19,7 +19,7 @@
 
 namespace mooring::kubelet {
 
-// The Node as the cluster has it.
+// The Node object as it is stored in the cluster.
 struct Node {
   std::string name;
   std::string uid;
@@ -33,67 +33,82 @@ struct Node {
   std::vector<Condition> conditions;
 };
 
-// What an embedder plugs in. All are optional. They run on threads of the Agent's, never the one
-// that heartbeats, so they may block, throw and call the Agent. Each `on_` hook is called for one
-// event at a time; while it is busy, events about the same object merge into the latest.
+// The functions that an embedder plugs in. All are optional. Each runs on a thread that the Agent
+// keeps for it, so it may block, throw and call the Agent, including Stop. A call that takes longer
+// than 30 s shows as the wait HookNotReturning. Each `on_` hook handles one event at a time. While
+// it is busy, the events about one object merge into the latest.
 struct Hooks {
-  LogSink log;  // Unset: klog's format on stderr.
+  // Receives the log. If it is unset, the log goes to stderr in klog's format.
+  LogSink log;
 
-  // Null while there is no Node.
+  // Called after each change to the Node, and with null while there is no Node.
   std::function<void(const Node*)> on_node;
+  // Called with each new client or serving certificate.
   std::function<void(CertificateKind, const CertificateInfo&)> on_certificate;
-  // Says that this program runs pods: with it, the scheduler may send some.
+  // Called for each change to a pod that is bound to this node. Setting it lets the scheduler send
+  // pods. If it falls far behind, it is not told of pods that were both created and deleted
+  // meanwhile.
   std::function<void(const Pod&, bool deleted)> on_pod;
-  // The pods for /pods, each as JSON. Unset: those that the API server has bound to this node.
+  // Returns the pods for /pods, each as JSON. If it is unset, /pods lists the pods that the API
+  // server has bound to this node.
   std::function<absl::StatusOr<std::vector<std::string>>()> list_pods;
-  // The Agent has stopped by itself, under Options::stop_on_node_deleted.
+  // Called last of all if the Agent has stopped by itself, under Options::stop_on_node_deleted. It
+  // is not called once Stop has been.
   std::function<void()> on_stopped;
 
-  // Routes of the secure port, called once the client is authenticated and authorised. A handler
-  // must not stop or destroy the Agent. An unset one answers 501.
+  // These handle routes of the secure port, once the client is authenticated and authorised. A
+  // handler must not stop or destroy the Agent. An unset one answers 501.
   HttpHandler container_logs;
   HttpHandler exec;
   HttpHandler attach;
   HttpHandler port_forward;
-  std::map<std::string, HttpHandler> routes;  // By path prefix; they need nodes/proxy.
+  std::map<std::string, HttpHandler> routes;  // By path prefix. Clients need nodes/proxy.
 };
 
+// A request for Agent::Call.
 struct ApiRequest {
-  std::string method = "GET";
-  std::string target;  // Path and query, already escaped.
-  std::string body;
-  std::string content_type = "application/json";
-  absl::Duration timeout = absl::Seconds(10);
+  std::string method = "GET";                     // The HTTP method.
+  std::string target;                             // The path and query, already escaped.
+  std::string body;                               // It is empty for a GET.
+  std::string content_type = "application/json";  // The type of the body.
+  absl::Duration timeout = absl::Seconds(10);     // It covers connecting, retries and the reply.
 };
 
 // Makes this machine a member of a cluster and keeps it one. Every method is safe on any thread.
-// Agents share nothing, so a process may run several. None exits the process or handles a signal.
+// Agents share nothing, so a process may run several. None exits the process, handles a signal or
+// throws an exception.
 //
 // Methods that wait fail with DeadlineExceeded, or with Cancelled if the Agent is not running.
 class Agent {
  public:
-  // Checks the options and the files that they name. Writes nothing.
+  // Checks the options and the files that they name, and writes nothing. It skips the check of a
+  // file that does not answer within 10 s. ResourceExhausted means that the process has no thread
+  // or descriptor to spare.
   static absl::StatusOr<std::unique_ptr<Agent>> Create(Options options, Hooks hooks = {});
-  // The same from the kubelet's flags, as `main` gets them.
+  // Does the same with the kubelet's flags, as `main` receives them.
   static absl::StatusOr<std::unique_ptr<Agent>> Create(int argc, const char* const* argv,
                                                        Hooks hooks = {});
 
   Agent(const Agent&) = delete;
   Agent& operator=(const Agent&) = delete;
-  // Stops. Not from a hook.
+  // Stops the Agent, and waits for every hook to return. A hook must not destroy the Agent.
   ~Agent();
 
   // Binds the ports, locks the certificate directory and returns. It fails only if it cannot do
-  // that: from here on, trouble is a Wait in Status(). An Agent starts once.
+  // that. Any later trouble is a Wait in Status(). An Agent starts once.
   absl::Status Start();
 
-  // Stops all work, and waits for hooks that are running; none is called after. The Node stays.
+  // Stops all work and waits for the hooks that are running, even if the Agent is already stopping.
+  // No hook is called after it returns, not even `log`. When a hook calls it, it does not wait for
+  // that hook or for others that have called it too. The Node stays in the cluster.
+  //
+  // If a write hangs, the certificate directory stays locked until that write returns.
   void Stop();
   // Reports NotReady with this message, waiting up to `timeout` for that, then stops.
   absl::Status StopNotReady(const std::string& message, absl::Duration timeout = absl::Seconds(2));
 
-  // Replaces all that `source` has said about the node; empty Facts withdraw it. A change is
-  // reported at once, and a burst in one write. Facts set before Start are in the first report.
+  // Replaces the facts that `source` has reported. Empty Facts withdraw them. A change is reported
+  // at once, and a burst of changes in one write. Facts set before Start are in the first report.
   // InvalidArgument names what a node could not report, and then nothing changes.
   absl::Status SetFacts(const std::string& source, Facts facts);
 
@@ -102,8 +117,11 @@ class Agent {
   absl::Status AddHealthCheck(const std::string& name, std::function<absl::Status()> check,
                               absl::Duration period = absl::Seconds(10));
 
+  // Unless the Agent is running, only the node's name is filled in.
   AgentStatus Status() const;
+  // Waits until this Agent has written the Node's status once.
   absl::Status WaitForFirstReport(absl::Duration timeout = absl::InfiniteDuration());
+  // Waits until this Agent has reported the Node as Ready.
   absl::Status WaitForReady(absl::Duration timeout = absl::InfiniteDuration());
 
   // Replaces a certificate now, and returns the new one once it is in use. After a timeout the
@@ -112,6 +130,7 @@ class Agent {
 
   // Calls the API server as this node, and returns the JSON of a 2xx reply. An error has the
   // server's message: NotFound, AlreadyExists, Aborted (a conflict), PermissionDenied and so on.
+  // A refusal of such a call never makes the Agent replace its credential.
   absl::StatusOr<std::string> Call(const ApiRequest& request);
   // Merges a PodStatus, given as JSON, into the pod's. Fails if the pod has been replaced.
   absl::Status SetPodStatus(const Pod& pod, const std::string& status_json);

@@ -15,30 +15,35 @@ namespace mooring {
 // Keeps one certificate issued through the cluster's CSR API and renewed, for a daemon that wants
 // an identity but no Node. The chain and its key are in DIRECTORY/NAME-current.pem.
 //
-// Every method is safe on any thread.
+// Every method is safe on any thread, and none throws.
 class CertificateManager {
  public:
   struct Options {
-    std::string kubeconfig;  // Must create, list and watch CSRs. Empty: the pod's service account.
-    std::string directory;   // Locked against any other manager.
-    std::string name = "identity";  // Begins the names of its files and its CSRs.
+    // The kubeconfig of a user who may create, list and watch CSRs. An empty string means the pod's
+    // service account. The text "$KUBECONFIG" means the files in that variable, as for kubectl.
+    std::string kubeconfig;
+    std::string directory;  // Where the files are kept. It is locked against any other manager.
+    std::string name = "identity";  // The prefix of the names of the files and the CSRs.
 
-    std::string signer_name;
-    std::vector<std::string> usages = {"digital signature", "client auth"};
-    std::string common_name;
-    std::vector<std::string> organizations;
-    std::vector<std::string> dns_names;
-    std::vector<std::string> ip_addresses;
-    absl::Duration lifetime;  // At least 10 minutes, or zero for the signer's choice.
+    std::string signer_name;  // The CSR's spec.signerName.
+    std::vector<std::string> usages = {"digital signature", "client auth"};  // Its spec.usages.
+    std::string common_name;  // The subject's CN, which Kubernetes takes as the user name.
+    std::vector<std::string> organizations;  // The subject's O fields, which become groups.
+    std::vector<std::string> dns_names;      // The DNS names among the subject alternative names.
+    std::vector<std::string> ip_addresses;   // The IP addresses among them.
+    // The lifetime to ask for. It is at least 10 minutes, or zero to let the signer choose.
+    absl::Duration lifetime;
 
-    LogSink log;  // Unset: klog's format on stderr.
-    // Called with each certificate once it is stored, on a thread of the manager's. It may block.
+    // Receives the log. If it is unset, the log goes to stderr in klog's format.
+    LogSink log;
+    // Called with each certificate once it is stored, on a thread of its own. It may block.
     std::function<void(const CertificateInfo&)> on_certificate;
   };
 
-  // Fails only for bad options or files. From then on, trouble is among Waits().
+  // Fails only for bad options or files, or if the process has no thread or descriptor to spare.
+  // Any later trouble shows in Waits().
   static absl::StatusOr<std::unique_ptr<CertificateManager>> Start(Options options);
-  // Not from on_certificate, which it waits for.
+  // Waits for `on_certificate` and `log`, so they must not call it. Neither is called afterwards.
   ~CertificateManager();
 
   // Waits for a stored certificate that has not expired. DeadlineExceeded says what is missing.
@@ -46,6 +51,7 @@ class CertificateManager {
       absl::Duration timeout = absl::InfiniteDuration()) const;
   // Begins a renewal now.
   void Rotate();
+  // Returns what the manager is waiting for, with the root cause first.
   std::vector<Wait> Waits() const;
 
  private:

@@ -10,15 +10,17 @@ namespace mooring {
 
 enum class Severity { kInfo, kWarning, kError };
 
+// One entry of the log.
 struct LogRecord {
   Severity severity = Severity::kInfo;
   absl::Time time;
-  absl::string_view file;  // A base name, valid for the life of the process.
+  absl::string_view file;  // The source file's base name. It is valid for the life of the process.
   int line = 0;
-  std::string text;  // One line: "message" key="value" ...
+  std::string text;  // One line of the form "message" key="value", with control characters escaped.
 };
 
-// Receives log records, one at a time, on a thread of Mooring's.
+// Receives log records, one at a time, on a thread that Mooring keeps for it. It may block. While
+// it is a thousand records behind, further records are dropped, and the next one says how many.
 using LogSink = std::function<void(const LogRecord&)>;
 
 }  // namespace mooring

@@ -4,6 +4,7 @@
 
 namespace mooring {
 
+// A pod, with the fields that identify it already extracted.
 struct Pod {
   std::string namespace_name;
   std::string name;

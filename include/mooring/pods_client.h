@@ -11,37 +11,41 @@
 namespace mooring::kubelet {
 
 struct PodsClientOptions {
-  // Gives the credential, which needs `get` on nodes/pods. Empty: the pod's service account.
+  // The kubeconfig with the credential, which needs `get` on nodes/pods. An empty string means the
+  // pod's service account. The text "$KUBECONFIG" means the files in that variable, as for kubectl.
   std::string kubeconfig;
 
-  std::string address = "127.0.0.1";  // The node's, as an IP address.
-  int port = 10250;
-  // Who signed the port's certificate. Empty: the kubeconfig's or the service account's CA.
+  std::string address = "127.0.0.1";  // The node's IP address.
+  int port = 10250;                   // The node's secure port.
+  // The CA that signed the port's certificate. The default is the CA of the kubeconfig or of the
+  // service account.
   std::string ca_file;
-  // The name or IP that the certificate must have. Empty: `address`, or this machine's host name if
-  // that is a loopback address, which no cluster puts in a certificate.
+  // The name or IP address that the certificate must have. The default is `address`. If that is a
+  // loopback address, which no cluster puts in a certificate, it is this machine's host name.
   std::string tls_server_name;
-  // Hands the credential to whoever answers.
+  // Skips the check of the certificate, and so gives the credential to whoever answers.
   bool insecure_skip_tls_verify = false;
 
-  // If the secure port fails, ask the plain one. It is sent no credential, and proves nothing.
+  // Asks the read-only port if the secure port fails. No credential is sent there, and the answer
+  // is not authenticated.
   bool allow_read_only = false;
-  int read_only_port = 10255;
+  int read_only_port = 10255;  // The node's read-only port.
 
-  absl::Duration timeout = absl::Seconds(15);  // For each port, and for a credential plugin.
+  absl::Duration timeout = absl::Seconds(15);  // It applies to each port and to an exec plugin.
 };
 
 struct NodePods {
   std::vector<Pod> pods;
   std::string json;  // The v1 PodList, as sent.
-  // OK, unless the list came from the read-only port: then why the secure port gave none.
+  // If the list came from the read-only port, this is why the secure port failed. Otherwise it is
+  // OK.
   absl::Status secure_port_error;
 };
 
 // Asks a node's agent, Mooring or a kubelet, for its pods. Blocks, and is safe on any thread. Every
-// call reads the credential anew, so rotation needs no care. A failure is never an empty list:
-// Unauthenticated and PermissionDenied wait for a repair; Unavailable and DeadlineExceeded may
-// pass.
+// call reads the credential again, so a rotated one is picked up. A failure is never an empty list.
+// Unauthenticated and PermissionDenied last until someone fixes the credential or its role.
+// Unavailable and DeadlineExceeded are worth a retry.
 absl::StatusOr<NodePods> ListPods(const PodsClientOptions& options);
 
 }  // namespace mooring::kubelet

@@ -10,10 +10,10 @@
 #include "base/env/env.h"
 #include "base/event/handle.h"
 #include "base/event/real_loop.h"
+#include "base/fs/files.h"
 #include "kube/client/client.h"
 #include "kube/config/kubeconfig.h"
 #include "kube/transport/transport.h"
-#include "base/fs/files.h"
 
 namespace mooring::kube {
 
@@ -23,7 +23,9 @@ class Session {
  public:
   // Reads the files, and sends nothing. find_kubeconfig.h says what `kubeconfig` may be. `files`
   // becomes env().files.
-  static absl::StatusOr<std::unique_ptr<Session>> Open(const std::string& kubeconfig, const base::Logger& log, std::shared_ptr<base::Files> files = base::RealFiles());
+  static absl::StatusOr<std::unique_ptr<Session>> Open(
+      const std::string& kubeconfig, const base::Logger& log,
+      std::shared_ptr<base::Files> files = base::RealFiles());
   // Must not be called on the loop.
   ~Session();
 

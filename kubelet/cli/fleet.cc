@@ -12,10 +12,10 @@
 #include "absl/time/time.h"
 #include "base/thread/hook_runner.h"
 #include "base/util/try.h"
+#include "kube/session/find_kubeconfig.h"
 #include "kubelet/cli/command.h"
 #include "kubelet/cli/commands.h"
 #include "kubelet/fleet/fleet.h"
-#include "kube/session/find_kubeconfig.h"
 
 namespace mooring::cli {
 namespace {
@@ -62,7 +62,9 @@ int Fleet(const std::vector<std::string>& args) {
             "Keep keys in `DIR` and not in memory, so that the next run resumes.");
   flags.Add("cleanup", &cleanup,
             "At the end, delete this fleet's Nodes. Without --nodes, do only that.");
-  flags.Add("kubeconfig", &kubeconfig, "An administrator's kubeconfig `FILE`, for --cleanup. The default is the files in KUBECONFIG.");
+  flags.Add("kubeconfig", &kubeconfig,
+            "An administrator's kubeconfig `FILE`, for --cleanup. The default is the files in "
+            "KUBECONFIG.");
   flags.AddChoice("output,o", &output, {"table", "json"}, "The summary's `FORMAT`.");
   flags.Add("v", &verbosity, "From `LEVEL` 1, show the nodes' logs.");
   if (const std::optional<int> code = ParseFlags(flags, args)) return *code;

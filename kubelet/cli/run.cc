@@ -1,24 +1,24 @@
 #include <algorithm>
 #include <memory>
 #include <optional>
+#include <string>
 #include <thread>
 #include <utility>
-#include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "kubelet/cli/command.h"
-#include "kubelet/cli/commands.h"
-#include "kubelet/cli/systemd.h"
-#include "kubelet/config/flags.h"
-#include "mooring/agent.h"
 #include "base/env/wait_reasons.h"
 #include "base/env/watchdog.h"
 #include "base/log/log.h"
 #include "base/thread/start_thread.h"
 #include "base/thread/watched.h"
 #include "base/util/text.h"
-#include "absl/strings/match.h"
+#include "kubelet/cli/command.h"
+#include "kubelet/cli/commands.h"
+#include "kubelet/cli/systemd.h"
+#include "kubelet/config/flags.h"
+#include "mooring/agent.h"
 
 namespace mooring::cli {
 namespace {
@@ -44,9 +44,15 @@ class StartupWatch {
       const auto has_ended = [&](const std::string& current) { return current != step; };
       if (has_ended(step_.Await(has_ended, base::kOperationLimit))) continue;
       const char* reason = base::Reason("OperationOverdue");
-      const std::string message = absl::StrCat(step, " has taken more than ", absl::FormatDuration(base::kOperationLimit));
-      NotifySystemd(absl::StrCat("STATUS=Starting; waiting: ", reason, ": ", base::Printable(message)));
-      log.Info("Waiting", {{"reason", reason}, {"message", message}, {"remedy", "check that these are not pipes or devices (ls -lL) and that their disk answers (dmesg)"}});
+      const std::string message =
+          absl::StrCat(step, " has taken more than ", absl::FormatDuration(base::kOperationLimit));
+      NotifySystemd(
+          absl::StrCat("STATUS=Starting; waiting: ", reason, ": ", base::Printable(message)));
+      log.Info("Waiting", {{"reason", reason},
+                           {"message", message},
+                           {"remedy",
+                            "check that these are not pipes or devices (ls -lL) and that their "
+                            "disk answers (dmesg)"}});
       step_.Await(has_ended, absl::InfiniteDuration());
     }
   }
@@ -71,8 +77,9 @@ std::string Summary(const AgentStatus& status) {
   return text;
 }
 
-// The loop that sends the heartbeats also answers Status(), so systemd's watchdog fires if that loop
-// is stuck. A node that waits for the cluster counts as alive, because a restart would not help it.
+// The loop that sends the heartbeats also answers Status(), so systemd's watchdog fires if that
+// loop is stuck. A node that waits for the cluster counts as alive, because a restart would not
+// help it.
 void SuperviseUntilStopped(const kubelet::Agent& agent, const StopSignal& stop) {
   NotifySystemd("READY=1");
   const absl::Duration interval = SystemdInterval().value_or(absl::InfiniteDuration());
@@ -96,7 +103,8 @@ int Run(const std::vector<std::string>& args) {
   startup->Begin("checking the kubeconfigs, the certificate files and the client CA file");
   const auto agent = kubelet::Agent::Create(*std::move(options), {.on_stopped = StopSignal::Raise});
   if (!agent.ok()) {
-    return Fail(agent.status(), absl::IsResourceExhausted(agent.status()) ? kExitFailure : kExitUsage);
+    return Fail(agent.status(),
+                absl::IsResourceExhausted(agent.status()) ? kExitFailure : kExitUsage);
   }
   startup->Begin("locking the certificate directory and opening the ports");
   if (const absl::Status started = (*agent)->Start(); !started.ok()) return Fail(started);

@@ -49,7 +49,7 @@ AgentStatus Member::Status() const {
           .client_certificate = client_keeper_->slot().info(),
           .serving_certificate = serving_keeper_ ? serving_keeper_->slot().info() : std::nullopt,
           .waits = env_.waits.List(),
-.clock_skew = env_.cluster_clock.skew()};
+          .clock_skew = env_.cluster_clock.skew()};
 }
 
 }  // namespace mooring::kubelet

@@ -10,19 +10,20 @@ namespace {
 
 constexpr char kSource[] = "serving-certificate";
 
-// A join passes through several reasons for having no certificate. Each would cost a status write.
-constexpr absl::Duration kReasonSettles = absl::Seconds(2);
+// During a join the reason for having no certificate changes several times, and each change would
+// cost a status write. A new reason is therefore reported only this long after the last.
+constexpr absl::Duration kMinReasonInterval = absl::Seconds(2);
 
 bool Failing(const Facts& facts) { return !facts.pending && facts.conditions[0].status == "False"; }
 
 }  // namespace
 
 ServingCondition::ServingCondition(base::Env& env, certmgr::Keeper& keeper,
-                                   nodestatus::Presence& presence, bool holds_ready)
+                                   nodestatus::Presence& presence, bool required_for_ready)
     : env_(env),
       keeper_(keeper),
       presence_(presence),
-      holds_ready_(holds_ready),
+      required_for_ready_(required_for_ready),
       reported_{.pending = true},
       waker_(env.loop, [this] { Reconcile(); }),
       keeper_subscription_(keeper.slot().Subscribe([this] { waker_.Soon(); })),
@@ -47,7 +48,7 @@ Facts ServingCondition::Observe() const {
     absl::StrAppend(&condition.message, ": ", wait->message, "; remedy: ", wait->remedy);
   }
   Facts facts{.conditions = {condition}};
-  if (holds_ready_) facts.not_ready = {condition.message};
+  if (required_for_ready_) facts.not_ready = {condition.message};
   return facts;
 }
 
@@ -55,8 +56,8 @@ void ServingCondition::Reconcile() {
   Facts facts = Observe();
   if (facts == reported_) return;
   const base::MonoTime now = env_.loop.Mono();
-  if (Failing(facts) && Failing(reported_) && now < reported_at_ + kReasonSettles) {
-    waker_.At(reported_at_ + kReasonSettles);
+  if (Failing(facts) && Failing(reported_) && now < reported_at_ + kMinReasonInterval) {
+    waker_.At(reported_at_ + kMinReasonInterval);
     return;
   }
   reported_ = std::move(facts);

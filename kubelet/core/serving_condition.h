@@ -15,7 +15,7 @@ namespace mooring::kubelet {
 class ServingCondition {
  public:
   ServingCondition(base::Env& env, certmgr::Keeper& keeper, nodestatus::Presence& presence,
-                   bool holds_ready);
+                   bool required_for_ready);
 
  private:
   Facts Observe() const;
@@ -24,7 +24,7 @@ class ServingCondition {
   base::Env& env_;
   certmgr::Keeper& keeper_;
   nodestatus::Presence& presence_;
-  const bool holds_ready_;
+  const bool required_for_ready_;
   Facts reported_;
   base::MonoTime reported_at_;
   base::Waker waker_;

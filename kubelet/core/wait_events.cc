@@ -7,8 +7,8 @@
 namespace mooring::kubelet {
 namespace {
 
-// The waits of an ordinary join are over sooner.
-constexpr absl::Duration kPatience = absl::Seconds(3);
+// The waits of an ordinary join end before this, and so cause no Event.
+constexpr absl::Duration kFirstEventDelay = absl::Seconds(3);
 // The API server forgets an Event after an hour.
 constexpr absl::Duration kRepeat = absl::Minutes(45);
 
@@ -27,7 +27,7 @@ void WaitEvents::Reconcile() {
   for (const Wait& wait : env_.waits.List()) {
     const auto it = known.find(wait.reason);
     base::MonoTime& due =
-        next_event_.emplace(wait.reason, it == known.end() ? now + kPatience : it->second)
+        next_event_.emplace(wait.reason, it == known.end() ? now + kFirstEventDelay : it->second)
             .first->second;
     if (due <= now) {
       events_.Warning(node_, wait.reason, absl::StrCat(wait.message, "; remedy: ", wait.remedy));

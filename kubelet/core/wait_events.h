@@ -21,7 +21,7 @@ class WaitEvents {
   base::Env& env_;
   kube::EventRecorder& events_;
   const kube::EventSubject node_;
-  std::map<std::string, base::MonoTime> next_event_;  // By reason.
+  std::map<std::string, base::MonoTime> next_event_;  // When each reason's Event is due.
   base::Waker waker_;
   base::Handle subscription_;
 };

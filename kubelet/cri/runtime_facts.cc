@@ -14,7 +14,7 @@ constexpr size_t kMaxImageNames = 5;
 
 }  // namespace
 
-std::string RuntimeComplaint(const cri::StatusResponse& status, const std::string& type) {
+std::string RuntimeProblem(const cri::StatusResponse& status, const std::string& type) {
   const std::string subject = absl::StrCat(
       "container runtime ", type == kNetworkReady ? "network " : "", "not ready: ", type);
   for (const cri::RuntimeCondition& condition : status.status().conditions()) {
@@ -28,9 +28,10 @@ std::string RuntimeComplaint(const cri::StatusResponse& status, const std::strin
 
 std::string RuntimeVersion(const cri::VersionResponse& version) {
   std::string text = version.runtime_version();
-  RE2::FullMatch(version.runtime_version(), R"(\s*v?(\d+\.\d+\.\d+(?:[-+][-+.0-9A-Za-z]+)?)\s*)",
-                 &text) ||
-      RE2::PartialMatch(version.runtime_version(), R"(^\s*v?(\d+(?:\.\d+)+))", &text);
+  if (!RE2::FullMatch(version.runtime_version(),
+                      R"(\s*v?(\d+\.\d+\.\d+(?:[-+][-+.0-9A-Za-z]+)?)\s*)", &text)) {
+    RE2::PartialMatch(version.runtime_version(), R"(^\s*v?(\d+(?:\.\d+)+))", &text);
+  }
   return absl::StrCat(version.runtime_name(), "://", text);
 }
 
@@ -52,7 +53,7 @@ std::vector<Image> NodeImages(const cri::ListImagesResponse& list) {
   for (const cri::StoredImage& stored : list.images()) {
     Image& image = images.emplace_back(Image{.size_bytes = static_cast<int64_t>(stored.size())});
     for (const auto* names : {&stored.repo_digests(), &stored.repo_tags()}) {
-      // Sorted, so that the same images never look like a change.
+      // The names are sorted so that the same images never look like a change.
       const auto first = image.names.insert(image.names.end(), names->begin(), names->end());
       std::sort(first, image.names.end());
     }

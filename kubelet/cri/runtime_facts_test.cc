@@ -31,7 +31,7 @@ TEST(RuntimeFacts, ImagesComeLargestFirstWithFiveNamesAtMost) {
 }
 
 TEST(RuntimeFacts, AMissingConditionDoesNotHold) {
-  EXPECT_THAT(RuntimeComplaint({}, kNetworkReady), testing::HasSubstr("not reported"));
+  EXPECT_THAT(RuntimeProblem({}, kNetworkReady), testing::HasSubstr("not reported"));
 }
 
 }  // namespace

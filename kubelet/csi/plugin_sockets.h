@@ -9,7 +9,8 @@
 
 namespace mooring::kubelet {
 
-// Tells a socket from a later one at the same path. Inode numbers alone are reused at once.
+// Distinguishes a socket from a later one at the same path. The inode number alone would not, since
+// it is reused at once.
 struct SocketIdentity {
   uint64_t inode = 0;
   int64_t made_nanos = 0;
@@ -18,11 +19,11 @@ struct SocketIdentity {
 
 struct PluginSockets {
   std::map<std::string, SocketIdentity> sockets;
-  std::set<std::string> directories;  // Those below the registry.
+  std::set<std::string> directories;  // The registry's subdirectories, at any depth.
 };
 
-// Looks through the registry and its subdirectories, making it if need be. Passes over names that
-// begin with a dot, and follows links to sockets only. Blocks.
+// Searches the registry and its subdirectories, and makes the registry if it is missing. It skips
+// names that begin with a dot, and follows only those links that lead to sockets. Blocks.
 absl::StatusOr<PluginSockets> FindPluginSockets(const std::string& registry);
 
 }  // namespace mooring::kubelet

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/env/wait_reasons.h"
+#include "base/env/watchdog.h"
 #include "base/event/waker.h"
 #include "base/util/try.h"
 #include "kubelet/csi/plugin_sockets.h"
@@ -21,8 +22,10 @@ constexpr absl::Duration kRetryPeriod = absl::Seconds(5);
 
 class PluginWatcher {
  public:
-  PluginWatcher(base::Env& env, nodestatus::Presence& presence, const std::string& root_dir)
+  PluginWatcher(base::Env& env, base::RealLoop& loop, nodestatus::Presence& presence,
+                const std::string& root_dir)
       : env_(env),
+        loop_(loop),
         presence_(presence),
         registry_(base::JoinPath(root_dir, "plugins_registry")),
         waker_(env_.loop, [this] { Scan(); }),
@@ -33,9 +36,9 @@ class PluginWatcher {
  private:
   struct Plugin {
     SocketIdentity identity;
-    // Stays while a new socket at the same path registers, so that a restart shows no gap.
+    // This stays while a new socket at the same path registers, so that a restart shows no gap.
     std::optional<nodestatus::CsiDriver> driver;
-    bool heard = false;  // It has given a driver, or failed.
+    bool settled = false;  // Its first registration has succeeded or failed.
     std::unique_ptr<Registration> registration;
   };
 
@@ -47,7 +50,8 @@ class PluginWatcher {
     scan_again_ = static_cast<bool>(scan_);
     if (scan_again_) return;
     scan_ = base::Compute(
-        env_.loop, [registry = registry_] { return FindPluginSockets(registry); },
+        env_, base::FileOperation("scanning", registry_),
+        [registry = registry_] { return FindPluginSockets(registry); },
         [this](const absl::StatusOr<PluginSockets>& found) { OnScanned(found); });
   }
 
@@ -55,10 +59,12 @@ class PluginWatcher {
     scan_.Reset();
     if (scan_again_) waker_.Soon();
     if (!found.ok()) {
-      env_.waits.Set(kPart,
-                     {.reason = base::Reason("PluginRegistryUnusable"),
-                      .message = std::string(found.status().message()),
-                      .remedy = "make " + registry_ + " a directory that this user can read"});
+      env_.waits.Set(
+          kPart,
+          {.reason = base::Reason("PluginRegistryUnusable"),
+           .message = std::string(found.status().message()),
+           .remedy = "make " + registry_ +
+                     " a directory that this user can read, or pass --enable-csi-plugins=false"});
       return waker_.After(kRetryPeriod);
     }
     env_.waits.Clear(kPart);
@@ -72,7 +78,7 @@ class PluginWatcher {
       Plugin& plugin = plugins_[path];
       if (!plugin.registration || plugin.identity != identity) Register(path, identity, plugin);
     }
-    CheckAllHeard();
+    FinishStartIfAllSettled();
   }
 
   void WatchDirectories(const std::set<std::string>& directories) {
@@ -80,7 +86,7 @@ class PluginWatcher {
     for (const std::string& directory : directories) {
       if (watches_.contains(directory)) continue;
       watches_[directory] = Watch(directory);
-      // A socket may have come between the scan and the watch.
+      // A socket may have appeared between the scan and the watch.
       waker_.Soon();
     }
   }
@@ -88,14 +94,14 @@ class PluginWatcher {
   void Register(const std::string& path, SocketIdentity identity, Plugin& plugin) {
     plugin.identity = identity;
     plugin.registration = std::make_unique<Registration>(
-        env_, path,
+        env_, loop_, path,
         Registration::Callbacks{
-            .offer = [this, &plugin](const auto& driver) { return Publish(plugin, driver); },
+            .publish = [this, &plugin](const auto& driver) { return Publish(plugin, driver); },
             .failed =
                 [this, &plugin] {
                   Withdraw(plugin);
-                  plugin.heard = true;
-                  CheckAllHeard();
+                  plugin.settled = true;
+                  FinishStartIfAllSettled();
                 }});
   }
 
@@ -105,8 +111,8 @@ class PluginWatcher {
     if (plugin.driver != driver)
       env_.log.Info("Registered a CSI driver", {{"driver", driver.name}});
     plugin.driver = driver;
-    plugin.heard = true;
-    CheckAllHeard();
+    plugin.settled = true;
+    FinishStartIfAllSettled();
     return absl::OkStatus();
   }
 
@@ -115,26 +121,27 @@ class PluginWatcher {
     if (!driver) return;
     // During an upgrade, two sockets can serve one driver.
     for (const auto& [path, other] : plugins_) {
-      const bool twin = other.driver && other.driver->name == driver->name;
-      if (twin && presence_.AddCsiDriver(*other.driver).ok()) return;
+      const bool same_driver = other.driver && other.driver->name == driver->name;
+      if (same_driver && presence_.AddCsiDriver(*other.driver).ok()) return;
     }
     env_.log.Info("Withdrawing a CSI driver", {{"driver", driver->name}});
     presence_.RemoveCsiDriver(driver->name);
   }
 
-  // Until then, a driver from before the start may still prove to be here.
-  void CheckAllHeard() {
-    const auto heard = [](const auto& entry) { return entry.second.heard; };
-    if (all_heard_ || !std::all_of(plugins_.begin(), plugins_.end(), heard)) return;
-    all_heard_ = true;
+  // Drivers from before the start stay published until every socket has had its first answer.
+  void FinishStartIfAllSettled() {
+    const auto settled = [](const auto& entry) { return entry.second.settled; };
+    if (all_settled_ || !std::all_of(plugins_.begin(), plugins_.end(), settled)) return;
+    all_settled_ = true;
     presence_.CsiDriversKnown();
   }
 
   base::Env& env_;
+  base::RealLoop& loop_;
   nodestatus::Presence& presence_;
   const std::string registry_;
   std::map<std::string, Plugin> plugins_;  // By the path of the socket.
-  bool all_heard_ = false;
+  bool all_settled_ = false;
   bool scan_again_ = false;
   base::Waker waker_;
   base::Handle registry_watch_;
@@ -144,9 +151,9 @@ class PluginWatcher {
 
 }  // namespace
 
-base::Handle WatchCsiPlugins(base::Env& env, nodestatus::Presence& presence,
+base::Handle WatchCsiPlugins(base::Env& env, base::RealLoop& loop, nodestatus::Presence& presence,
                              const std::string& root_dir) {
-  return base::Handle::Own(std::make_unique<PluginWatcher>(env, presence, root_dir));
+  return base::Handle::Own(std::make_unique<PluginWatcher>(env, loop, presence, root_dir));
 }
 
 }  // namespace mooring::kubelet

@@ -6,7 +6,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "base/env/env.h"
+#include "base/env/watchdog.h"
 #include "base/event/handle.h"
+#include "base/event/real_loop.h"
 #include "base/event/waker.h"
 #include "kubelet/grpc/grpc_socket.h"
 #include "nodestatus/presence.h"
@@ -14,39 +16,41 @@
 
 namespace mooring::kubelet {
 
-// The registration protocol with the plugin behind one socket, tried until it succeeds. While it
-// fails, env.waits says why.
+// Registers the plugin behind one socket, in three calls: GetInfo for its name and versions,
+// NodeGetInfo for the driver's details, and NotifyRegistrationStatus to tell it the result. If a
+// call fails or the driver is refused, the sequence starts again after a delay. A wait shows as
+// soon as the driver is refused, or when the sequence has not ended within 15 s.
 class Registration {
  public:
-  // Neither may destroy the registration.
+  // Neither callback may destroy the registration.
   struct Callbacks {
     // Publishes the driver, or says why not.
-    std::function<absl::Status(const nodestatus::CsiDriver&)> offer;
+    std::function<absl::Status(const nodestatus::CsiDriver&)> publish;
     // The socket has no driver, for now.
     std::function<void()> failed;
   };
 
-  Registration(base::Env& env, std::string socket, Callbacks callbacks);
+  Registration(base::Env& env, base::RealLoop& loop, std::string socket, Callbacks callbacks);
   Registration(const Registration&) = delete;
   Registration& operator=(const Registration&) = delete;
-  ~Registration();
 
  private:
-  void AskInfo();
+  void GetInfo();
   void OnInfo(const absl::StatusOr<csi::PluginInfo>& info);
-  absl::Status Offer(const std::string& name, const csi::NodeGetInfoResponse& node);
-  // Tells the plugin the verdict, and starts again later unless that is final.
-  void Notify(const absl::Status& verdict, bool final);
+  absl::Status Publish(const std::string& name, const csi::NodeGetInfoResponse& node);
+  // Tells the plugin the result, and starts again later unless the result is final.
+  void Notify(const absl::Status& result, bool final);
   void Fail(const absl::Status& status);
   void Retry();
 
   base::Env& env_;
+  base::RealLoop& loop_;
   const std::string path_;
-  const std::string part_;
   const Callbacks callbacks_;
   GrpcSocket socket_;
   const base::MonoTime start_;
   base::Backoff backoff_{absl::Milliseconds(50), absl::Seconds(10)};
+  base::Watchdog watchdog_;
   base::Handle step_;
 };
 

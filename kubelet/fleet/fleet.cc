@@ -21,11 +21,11 @@
 #include "base/fs/locked_directory.h"
 #include "base/fs/memory_files.h"
 #include "base/net/ip.h"
-#include "base/net/url.h"
+#include "base/thread/watched.h"
 #include "base/util/try.h"
 #include "kube/api/api.h"
+#include "kube/informer/list.h"
 #include "kube/transport/real_transport.h"
-#include "kube/wire/wire.h"
 #include "kubelet/config/complete.h"
 #include "kubelet/core/member.h"
 
@@ -263,27 +263,30 @@ absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Start(const Settings& settings,
 }
 
 absl::StatusOr<int> RemoveNodes(kube::Session& admin, const std::string& name_prefix) {
-  const std::string list = absl::StrCat(
-      kube::kNodes.path,
-      "?limit=500&labelSelector=", base::PercentEncode(absl::StrCat(kFleetKey, "=", name_prefix)));
-  int removed = 0;
-  kube::ListPage page;
-  do {
-    MOORING_ASSIGN(
-        const std::string body,
-        admin.Call({.target = list + "&continue=" + base::PercentEncode(page.continue_token)}));
-    MOORING_ASSIGN(page, kube::DecodeListPage(body, false));
-    for (const std::string& object : page.objects) {
-      // A Node that existed before the fleet may have got the label, but never the taint.
-      api::Node node;
-      if (!node.ParseFromString(object) || !kube::HasTaint(node, kFleetKey)) continue;
-      const absl::Status deleted =
-          admin.Call(kube::Delete(kube::kNodes, node.metadata().name())).status();
-      if (!absl::IsNotFound(deleted)) MOORING_TRY(deleted);
-      ++removed;
+  std::vector<std::string> names;
+  const auto collect = [&names](absl::string_view object) {
+    // A Node that existed before the fleet may have got the label, but never the taint.
+    api::Node node;
+    if (node.ParseFromArray(object.data(), static_cast<int>(object.size())) &&
+        kube::HasTaint(node, kFleetKey)) {
+      names.push_back(node.metadata().name());
     }
-  } while (!page.continue_token.empty());
-  return removed;
+  };
+  base::Watched<std::optional<absl::Status>> listed;
+  admin.Keep([&] {
+    return kube::List(
+        admin.loop(), admin.client(),
+        {.resource = kube::kNodes, .label_selector = absl::StrCat(kFleetKey, "=", name_prefix)},
+        {.object = collect,
+         .done = [&listed](absl::Status status) { listed.Set(std::move(status)); }});
+  });
+  const auto has_ended = [](const auto& status) { return status.has_value(); };
+  MOORING_TRY(listed.Await(has_ended, absl::InfiniteDuration()).value_or(absl::OkStatus()));
+  for (const std::string& name : names) {
+    const absl::Status deleted = admin.Call(kube::Delete(kube::kNodes, name)).status();
+    if (!absl::IsNotFound(deleted)) MOORING_TRY(deleted);
+  }
+  return static_cast<int>(names.size());
 }
 
 }  // namespace mooring::fleet

@@ -5,30 +5,34 @@
 #include <sys/un.h>
 
 #include <cerrno>
-#include <mutex>
+#include <optional>
 #include <system_error>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
-#include "absl/time/clock.h"
+#include "base/event/signal.h"
 #include "base/fs/files.h"
+#include "base/net/url.h"
 #include "base/util/descriptor.h"
 #include "base/util/try.h"
-#include "grpc/grpc.h"
-#include "grpcpp/create_channel_posix.h"
-#include "grpcpp/generic/generic_stub.h"
+#include "kube/transport/http2_connection.h"
+#include "kube/transport/tcp_stream.h"
 
 namespace mooring::kubelet {
 namespace {
 
-// The kubelet's limit for a runtime's reply.
-constexpr int kMaxReplySize = 16 << 20;
+// This is the kubelet's limit for a runtime's reply.
+constexpr size_t kMaxReplySize = size_t{16} << 20U;
+// Each message follows a byte that says whether it is compressed, and four bytes of length.
+constexpr size_t kPrefixSize = 5;
+constexpr int kLastStatusCode = static_cast<int>(absl::StatusCode::kUnauthenticated);
 
-using Channel = std::shared_ptr<grpc::Channel>;
+using SharedConnection = std::shared_ptr<kube::Connection>;
 
-// gRPC's own dialling would back off for minutes, and cannot take a path of over 107 bytes.
-absl::StatusOr<Channel> Connect(const std::string& path) {
+// Goes through /proc, since a socket's address cannot hold a path of over 107 bytes. Blocks.
+absl::StatusOr<base::Descriptor> ConnectUnix(const std::string& path) {
   const auto failure = [] { return absl::UnavailableError(std::system_category().message(errno)); };
   const base::Descriptor file(open(path.c_str(), O_PATH | O_CLOEXEC));
   if (!file) return failure();
@@ -38,119 +42,178 @@ absl::StatusOr<Channel> Connect(const std::string& path) {
   if (!fd || connect(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) != 0) {
     return failure();
   }
-  // For good: else the last channel to go would stop gRPC's threads, and might do so on the loop.
-  static std::once_flag started;
-  std::call_once(started, grpc_init);
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(kMaxReplySize);
-  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
-  return grpc::CreateCustomInsecureChannelFromFd("localhost", fd.Release(), arguments);
+  return fd;
 }
 
-// Lets the loop end a call that another thread is waiting for.
-class Canceller {
- public:
-  std::shared_ptr<grpc::ClientContext> NewContext() {
-    const auto context = std::make_shared<grpc::ClientContext>();
-    const std::lock_guard lock(mutex_);
-    context_ = context;
-    if (cancelled_) context->TryCancel();
-    return context;
-  }
+// Returns the prefix of an uncompressed message of this size.
+std::string Prefix(size_t size) {
+  return {'\0', static_cast<char>(size >> 24U), static_cast<char>(size >> 16U),
+          static_cast<char>(size >> 8U), static_cast<char>(size)};
+}
 
-  void Cancel() {
-    const std::lock_guard lock(mutex_);
-    cancelled_ = true;
-    if (const auto context = context_.lock()) context->TryCancel();
+// Returns the status that the fields carry, if any. gRPC and Abseil number their codes alike.
+std::optional<absl::Status> FindStatus(const HttpFields& fields) {
+  std::optional<absl::StatusCode> code;
+  std::string message;
+  for (const auto& [name, value] : fields) {
+    if (name == "grpc-message") message = base::PercentDecode(value).value_or(value);
+    if (name != "grpc-status") continue;
+    int number = -1;
+    const bool known = absl::SimpleAtoi(value, &number) && number >= 0 && number <= kLastStatusCode;
+    code = known ? static_cast<absl::StatusCode>(number) : absl::StatusCode::kUnknown;
   }
-
- private:
-  std::mutex mutex_;
-  bool cancelled_ = false;
-  std::weak_ptr<grpc::ClientContext> context_;
-};
+  if (!code) return std::nullopt;
+  return absl::Status(*code, absl::StrCat(absl::StatusCodeToString(*code), " ", message));
+}
 
 }  // namespace
 
-// Safe on any thread.
+// The connection that the calls to one socket share.
 class GrpcSocket::Peer {
  public:
-  explicit Peer(absl::string_view path) : path_(path) {}
+  using Connected = std::function<void(const absl::StatusOr<SharedConnection>&)>;
 
-  // Blocks.
-  absl::Status Call(const Encoded& call, Canceller& canceller) {
-    const absl::Status status = CallOnAnyChannel(call, canceller);
-    if (status.ok()) return status;
-    return base::Within(absl::StrCat(base::BaseName(call.method), " on ", path_), status);
+  Peer(base::RealLoop& loop, absl::string_view path) : loop_(loop), path_(path) {}
+
+  base::Loop& loop() const { return loop_; }
+  const std::string& path() const { return path_; }
+  // Null unless there is a connection that can take another call.
+  SharedConnection connection() const {
+    return connection_ && connection_->open() && connection_->has_room() ? connection_ : nullptr;
+  }
+
+  // Only one attempt runs at a time, so a path on a hung disk takes only one thread.
+  base::Handle Connect(Connected done) {
+    if (!connecting_) {
+      connecting_ = base::Compute(
+          loop_, [path = path_] { return ConnectUnix(path); },
+          [this](absl::StatusOr<base::Descriptor> socket) { OnConnected(std::move(socket)); });
+    }
+    return connected_.Subscribe(std::move(done));
+  }
+
+  void Discard(const SharedConnection& connection) {
+    if (connection == connection_) connection_.reset();
   }
 
  private:
-  absl::Status CallOnAnyChannel(const Encoded& call, Canceller& canceller) {
-    if (const Channel kept = Kept()) {
-      // Unavailable may mean only that the server has restarted since the last call.
-      absl::Status status = CallOn(kept, call, canceller);
-      if (!absl::IsUnavailable(status)) return status;
-    }
-    MOORING_ASSIGN(const Channel channel, Connect(path_));
-    Keep(channel);
-    return CallOn(channel, call, canceller);
+  void OnConnected(absl::StatusOr<base::Descriptor> socket) {
+    connecting_.Reset();
+    if (!socket.ok()) return connected_.Emit(socket.status());
+    connection_ =
+        kube::StartHttp2(loop_, kube::AdoptSocket(loop_, *std::move(socket)), "localhost");
+    connected_.Emit(connection_);
   }
 
-  absl::Status CallOn(const Channel& channel, const Encoded& call, Canceller& canceller) {
-    grpc::CompletionQueue queue;
-    const std::shared_ptr<grpc::ClientContext> context = canceller.NewContext();
-    context->set_deadline(absl::ToChronoTime(absl::Now() + call.timeout));
-    const grpc::Slice request(call.request);
-    grpc::ByteBuffer reply;
-    grpc::Status status;
-    const auto reader = grpc::GenericStub(channel).PrepareUnaryCall(
-        context.get(), call.method, grpc::ByteBuffer(&request, 1), &queue);
-    reader->StartCall();
-    reader->Finish(&reply, &status, &queue);
-    void* tag = nullptr;
-    bool ok = false;
-    queue.Next(&tag, &ok);
-
-    const auto code = static_cast<absl::StatusCode>(status.error_code());
-    // Another server may have the path by now.
-    if (code == absl::StatusCode::kUnavailable || code == absl::StatusCode::kDeadlineExceeded) {
-      Keep(nullptr);
-    }
-    if (code == absl::StatusCode::kDeadlineExceeded) {
-      return {code, "no answer in " + absl::FormatDuration(call.timeout)};
-    }
-    if (!status.ok())
-      return {code, absl::StrCat(absl::StatusCodeToString(code), " ", status.error_message())};
-    grpc::Slice bytes;
-    if (reply.DumpToSingleSlice(&bytes).ok() && call.parse({bytes.begin(), bytes.end()})) return {};
-    return absl::DataLossError("the reply cannot be decoded");
-  }
-
-  Channel Kept() {
-    const std::lock_guard lock(mutex_);
-    return channel_;
-  }
-
-  void Keep(Channel channel) {
-    const std::lock_guard lock(mutex_);
-    channel_.swap(channel);
-  }
-
+  base::RealLoop& loop_;
   const std::string path_;
-  std::mutex mutex_;
-  Channel channel_;
+  SharedConnection connection_;
+  base::Signal<const absl::StatusOr<SharedConnection>&> connected_;
+  base::Handle connecting_;
 };
 
-GrpcSocket::GrpcSocket(base::Loop& loop, absl::string_view endpoint)
-    : loop_(loop), peer_(std::make_shared<Peer>(absl::StripPrefix(endpoint, "unix://"))) {}
+class GrpcSocket::RunningCall {
+ public:
+  RunningCall(std::shared_ptr<Peer> peer, EncodedCall call)
+      : peer_(std::move(peer)),
+        call_(std::move(call)),
+        deadline_(peer_->loop().After(call_.timeout, [this] {
+          Finish(
+              absl::DeadlineExceededError("no answer in " + absl::FormatDuration(call_.timeout)));
+        })) {
+    if (SharedConnection kept = peer_->connection()) {
+      may_resend_ = true;
+      Send(std::move(kept));
+    } else {
+      Connect();
+    }
+  }
 
-base::Handle GrpcSocket::CallEncoded(Encoded call, std::function<void(const absl::Status&)> done) {
-  const auto canceller = std::make_shared<Canceller>();
-  auto work = std::make_shared<base::Handle>(base::Compute(
-      loop_,
-      [peer = peer_, call = std::move(call), canceller] { return peer->Call(call, *canceller); },
-      std::move(done)));
-  return base::Handle([work = std::move(work), canceller] { canceller->Cancel(); });
+ private:
+  void Connect() {
+    step_ = peer_->Connect([this](const absl::StatusOr<SharedConnection>& connection) {
+      if (!connection.ok()) return Finish(connection.status());
+      Send(*connection);
+    });
+  }
+
+  void Send(SharedConnection connection) {
+    connection_ = std::move(connection);
+    step_ = connection_->Send(
+        {.method = "POST",
+         .target = call_.method,
+         .headers = {{"content-type", "application/grpc"}, {"te", "trailers"}},
+         .body = Prefix(call_.request.size()) + call_.request},
+        {.headers = [this](int status, const HttpFields& fields) { OnHeaders(status, fields); },
+         .data = [this](absl::string_view bytes) { OnData(bytes); },
+         .done = [this](const absl::Status& status) { OnDone(status); },
+         .trailers = [this](const HttpFields& fields) { status_ = FindStatus(fields); }});
+  }
+
+  // A server that fails at once puts the status in its headers, and sends nothing more.
+  void OnHeaders(int http_status, const HttpFields& fields) {
+    status_ = FindStatus(fields);
+    if (status_ || http_status == 200) return;
+    Finish(absl::UnavailableError(
+        absl::StrCat("it answered with HTTP status ", http_status, " and not with gRPC")));
+  }
+
+  void OnData(absl::string_view bytes) {
+    if (body_.size() + bytes.size() > kPrefixSize + kMaxReplySize) {
+      return Finish(absl::ResourceExhaustedError("the reply is larger than 16 MiB"));
+    }
+    body_.append(bytes.data(), bytes.size());
+  }
+
+  void OnDone(const absl::Status& transport) {
+    // The server has closed the kept connection without seeing this call.
+    if (absl::IsAborted(transport) && may_resend_) {
+      may_resend_ = false;
+      peer_->Discard(connection_);
+      return Connect();
+    }
+    if (!transport.ok()) return Finish(absl::UnavailableError(transport.message()));
+    if (!status_) return Finish(absl::DataLossError("the reply has no grpc-status"));
+    if (!status_->ok()) return Finish(*status_);
+    absl::string_view message = body_;
+    const bool decoded = message.size() >= kPrefixSize &&
+                         absl::ConsumePrefix(&message, Prefix(message.size() - kPrefixSize)) &&
+                         call_.parse(message);
+    Finish(decoded ? absl::OkStatus() : absl::DataLossError("the reply cannot be decoded"));
+  }
+
+  // The callback may destroy this object.
+  void Finish(absl::Status status) {
+    step_.Reset();
+    deadline_.Reset();
+    body_ = std::string();
+    // Another server may have taken the path by now.
+    if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status))
+      peer_->Discard(connection_);
+    connection_.reset();
+    if (!status.ok()) {
+      status =
+          base::Within(absl::StrCat(base::BaseName(call_.method), " on ", peer_->path()), status);
+    }
+    const auto done = std::move(call_.done);
+    done(status);
+  }
+
+  const std::shared_ptr<Peer> peer_;
+  EncodedCall call_;
+  SharedConnection connection_;
+  bool may_resend_ = false;
+  std::optional<absl::Status> status_;
+  std::string body_;
+  base::Handle deadline_;
+  base::Handle step_;
+};
+
+GrpcSocket::GrpcSocket(base::RealLoop& loop, absl::string_view endpoint)
+    : peer_(std::make_shared<Peer>(loop, absl::StripPrefix(endpoint, "unix://"))) {}
+
+base::Handle GrpcSocket::CallEncoded(EncodedCall call) {
+  return base::Handle::Own(std::make_unique<RunningCall>(peer_, std::move(call)));
 }
 
 }  // namespace mooring::kubelet

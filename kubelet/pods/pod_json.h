@@ -6,7 +6,8 @@
 #include "absl/strings/string_view.h"
 #include "mooring/pod.h"
 
-// Both take any bytes. Each Pod's JSON begins with its kind and version, which a list leaves out.
+// Both are safe on any input. They add the kind and apiVersion to each Pod's JSON, since the items
+// of a list have neither.
 namespace mooring::kubelet {
 
 absl::StatusOr<Pod> ParsePod(absl::string_view json);

@@ -39,8 +39,8 @@ class PodSource {
   // outlive the queue.
   void ListThrough(const ListHook& hook, base::HookQueue& queue);
 
-  // Answers within five seconds, or a little more on a slow link. If the pods are not known by then,
-  // the answer is an error and not an empty list.
+  // Answers within five seconds, or a little more on a slow link. If the pods are not known by
+  // then, the answer is an error and not an empty list.
   base::Handle List(Listed done);
   // Calls `changed` at once for the pods that are already known, and then for each change.
   base::Handle Subscribe(std::function<void(const Pod&, bool deleted)> changed);

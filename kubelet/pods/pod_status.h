@@ -8,7 +8,8 @@
 
 namespace mooring::kubelet {
 
-// The request that merges a PodStatus into this very pod, and into no later one of its name.
+// Returns the request that merges a PodStatus into the pod. The API server refuses it if another
+// pod has taken that name.
 absl::StatusOr<kube::Request> PodStatusPatch(const Pod& pod, const std::string& status_json);
 
 }  // namespace mooring::kubelet

@@ -3,16 +3,14 @@
 #include <memory>
 #include <string>
 #include <utility>
-#include <vector>
 
-#include "absl/status/statusor.h"
-#include "absl/strings/str_cat.h"
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "base/event/waker.h"
-#include "base/net/url.h"
 #include "kube/api/api.h"
 #include "kube/client/retry.h"
-#include "kube/wire/wire.h"
+#include "kube/informer/list.h"
 
 namespace mooring::kubelet {
 namespace {
@@ -37,31 +35,39 @@ class StrayPodCheck {
  private:
   void ListPods() {
     if (!retry_.Due()) return;
-    const std::string selector =
-        "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName=" + node_name_;
-    request_ = client_.Call(
-        {.target = absl::StrCat(
-             kube::kPods.path, "?resourceVersion=0&fieldSelector=", base::PercentEncode(selector))},
-        [this](const absl::StatusOr<std::string>& body) {
-          if (!body.ok() && kube::HttpStatus(body.status()) / 100 != 4) return retry_.Failed();
-          if (body.ok())
-            Warn(kube::DecodeListPage(*body, false).value_or(kube::ListPage()).objects);
-        });
+    count_ = 0;
+    request_ =
+        kube::List(env_.loop, client_,
+                   {.resource = kube::kPods,
+                    .field_selector =
+                        "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName=" + node_name_,
+                    .from_cache = true},
+                   {.object = [this](absl::string_view pod) { Count(pod); },
+                    .done = [this](const absl::Status& status) { OnListed(status); }});
   }
 
-  void Warn(const std::vector<std::string>& pods) {
-    api::AnyObject first;
-    if (pods.empty() || !first.ParseFromString(pods.front())) return;
+  void Count(absl::string_view encoded) {
+    api::AnyObject pod;
+    if (count_ == 0 && pod.ParseFromArray(encoded.data(), static_cast<int>(encoded.size()))) {
+      first_ = pod.metadata().namespace_() + "/" + pod.metadata().name();
+    }
+    ++count_;
+  }
+
+  void OnListed(const absl::Status& status) {
+    if (!status.ok() && kube::HttpStatus(status) / 100 != 4) return retry_.Failed();
+    if (!status.ok() || count_ == 0) return;
     env_.log.Warning(
         "Pods are bound to this node, and nothing here runs them; drain it, and keep DaemonSets "
         "off it with a taint",
-        {{"count", pods.size()},
-         {"first", first.metadata().namespace_() + "/" + first.metadata().name()}});
+        {{"count", count_}, {"first", first_}});
   }
 
   base::Env& env_;
   kube::Client& client_;
   const std::string node_name_;
+  int count_ = 0;
+  std::string first_;
   base::Waker waker_;
   kube::Retry retry_;
   base::Handle reported_;

@@ -5,18 +5,19 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/fs/files.h"
 #include "base/http/http_get.h"
 #include "base/net/ip.h"
+#include "base/thread/no_throw.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
 #include "kube/config/exec_plugin.h"
 #include "kube/config/kubeconfig.h"
-#include "kubelet/pods/pod_json.h"
 #include "kube/session/find_kubeconfig.h"
-#include "base/thread/no_throw.h"
-#include "base/util/text.h"
+#include "kubelet/pods/pod_json.h"
 
 namespace mooring::kubelet {
 namespace {
@@ -48,8 +49,12 @@ absl::StatusOr<kube::Secrets> ReadSecrets(base::Files& files, const kube::Kubeco
 
 absl::StatusOr<Tls> ReadTls(const PodsClientOptions& options) {
   const std::shared_ptr<base::Files> files = base::RealFiles();
-  MOORING_ASSIGN(const kube::Kubeconfig config,
-                 kube::FindKubeconfig(*files, options.kubeconfig));
+  MOORING_ASSIGN(const kube::Kubeconfig config, kube::FindKubeconfig(*files, options.kubeconfig));
+  for (const auto& [name, value] : config.user.headers) {
+    if (!absl::StartsWith(name, "impersonate-")) continue;
+    return absl::InvalidArgumentError(
+        "the kubeconfig impersonates a user (`as`), which a node's port does not support");
+  }
   MOORING_ASSIGN(kube::Secrets secrets, ReadSecrets(*files, config, options.timeout));
   Tls tls{.ca_pem = config.cluster.ca_pem,
           .server_name = ServerName(options),
@@ -78,7 +83,7 @@ absl::StatusOr<NodePods> Interpret(base::HttpReply reply) {
 }
 
 absl::StatusOr<NodePods> GetPods(const PodsClientOptions& options, int port,
-                             const std::optional<Tls>& tls) {
+                                 const std::optional<Tls>& tls) {
   absl::StatusOr<base::HttpReply> reply = base::HttpGet({.address = options.address,
                                                          .port = port,
                                                          .target = "/pods",
