@@ -56,8 +56,8 @@ struct Hooks {
   // is not called once Stop has been.
   std::function<void()> on_stopped;
 
-  // These handle routes of the secure port, once the client is authenticated and authorised. A
-  // handler must not stop or destroy the Agent. An unset one answers 501.
+  // These handle routes of the secure port, once the client is authenticated and authorised. Each
+  // request gets a thread of its own. An unset one answers 501.
   HttpHandler container_logs;
   HttpHandler exec;
   HttpHandler attach;
