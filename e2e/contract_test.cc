@@ -278,7 +278,7 @@ TEST_P(Contract, AListThatSelectsNothingGivesTheCurrentVersion) {
   EXPECT_GE(std::stoll(page.resource_version), std::stoll(node.metadata().resource_version()));
 }
 
-TEST_P(Contract, APatchGroupsAnUngroupedListOfAddressesByType) {
+TEST_P(Contract, APatchGroupsAddressesByTypeUnlessTheNodeHadNone) {
   NewNode();
   const auto patch = [&](const std::string& items) {
     const auto node = Ok<api::Node>(

@@ -76,6 +76,7 @@ void MergeConditions(const Json& changes, api::NodeStatus& status) {
 void MergeAddresses(const Json& changes, api::NodeStatus& status) {
   const boost::json::array items = Items(changes);
   const auto is_directive = [](const Json& item) { return TextAt(item, "/$patch") == "replace"; };
+  const bool had_addresses = !status.addresses().empty();
   if (changes.is_null() || std::ranges::any_of(items, is_directive)) status.clear_addresses();
   auto& addresses = *status.mutable_addresses();
   const bool merge = !addresses.empty();
@@ -86,7 +87,9 @@ void MergeAddresses(const Json& changes, api::NodeStatus& status) {
     address.set_type(TextAt(item, "/type"));
     address.set_address(TextAt(item, "/address"));
   }
-  // The server orders the list by where each type first appears in the patch.
+  // The server takes a first list as it is. It orders any other by where each type first appears
+  // in the patch.
+  if (!had_addresses) return;
   std::multimap<const Json*, api::NodeAddress> ordered;
   for (const api::NodeAddress& address : addresses) {
     const auto has_type = [&](const Json& item) { return TextAt(item, "/type") == address.type(); };
