@@ -59,7 +59,6 @@ constexpr char kApiServer[] = R"(kube-apiserver --etcd-servers=http://127.0.0.1:
 
 constexpr char kControllerManager[] = R"(kube-controller-manager
     --kubeconfig=controllers.kubeconfig --leader-elect=false --secure-port=0
-    --controllers=csrapproving,csrsigning,nodelifecycle,serviceaccount
     --cluster-signing-cert-file=signer.crt --cluster-signing-key-file=ca.key
     --cluster-signing-duration=$0)";
 
@@ -232,9 +231,12 @@ absl::Status Cluster::RestoreEtcdAlone(const std::string& snapshot) {
 absl::Status Cluster::StartControllers() {
   const ClusterOptions& options = state_->options;
   if (options.scheduler) MOORING_TRY(state_->Spawn(kScheduler));
+  // The lists of a repeated --controllers are joined, and the first mention of a controller wins.
+  // The usual list comes last, so that a test can add NAME to it or remove one with -NAME.
+  std::vector<std::string> flags = options.controller_manager_flags;
+  flags.emplace_back("--controllers=csrapproving,csrsigning,nodelifecycle,serviceaccount");
   MOORING_TRY(state_->Spawn(
-      absl::Substitute(kControllerManager, absl::FormatDuration(options.signing_duration)),
-      options.controller_manager_flags));
+      absl::Substitute(kControllerManager, absl::FormatDuration(options.signing_duration)), flags));
   const AuditQuery watch{.user = "controllers", .since = absl::Now()};
   return state_->AwaitStart("kube-controller-manager", [&] { return !Audit(watch).empty(); });
 }

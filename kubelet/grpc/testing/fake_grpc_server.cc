@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "grpc/grpc.h"
 #include "grpcpp/generic/async_generic_service.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
@@ -67,7 +68,10 @@ class FakeGrpcServer::Service final : public grpc::CallbackGenericService {
 };
 
 FakeGrpcServer::FakeGrpcServer(const std::string& socket, FakeGrpcServer::Handler handler)
-    : service_(std::make_unique<Service>(socket, std::move(handler))) {}
+    : service_(std::make_unique<Service>(socket, std::move(handler))) {
+  // This reference is never released, because shutting the library down can take ten seconds.
+  grpc_init();
+}
 
 FakeGrpcServer::~FakeGrpcServer() = default;
 
