@@ -11,6 +11,16 @@ _COPTS = [
     "//conditions:default": [],
 })
 
+def _compiled(copts, deps, test = False):
+    """The `copts` and `deps` of a C++ target, with warnings, Abseil and the precompiled header."""
+    test = test or "//tools/deps:googletest" in deps
+    header = Label("//tools:test_headers" if test else "//tools:library_headers")
+    path = "$(BINDIR)/tools/%s.pch" % header.name
+    return {
+        "copts": _COPTS + copts + select({Label("//tools:precompiled"): ["-include-pch", path], "//conditions:default": []}),
+        "deps": deps + [Label("//tools/deps:abseil")] + select({Label("//tools:precompiled"): [header], "//conditions:default": []}),
+    }
+
 def mooring_library(name, deps = [], copts = [], **kwargs):
     """A cc_library with the project's warnings and Abseil.
 
@@ -24,11 +34,11 @@ def mooring_library(name, deps = [], copts = [], **kwargs):
     if "srcs" not in kwargs and "hdrs" not in kwargs:
         kwargs["srcs"] = native.glob(["*.cc"], exclude = ["*_test.cc", "main.cc"], allow_empty = True)
         kwargs["hdrs"] = native.glob(["*.h"], allow_empty = True)
-    native.cc_library(name = name, copts = _COPTS + copts, deps = deps + [Label("//tools/deps:abseil")], **kwargs)
+    native.cc_library(name = name, **(_compiled(copts, deps) | kwargs))
 
 def mooring_binary(name, deps = [], copts = [], **kwargs):
     """A cc_binary with the project's warnings and Abseil."""
-    native.cc_binary(name = name, copts = _COPTS + copts, deps = deps + [Label("//tools/deps:abseil")], **kwargs)
+    native.cc_binary(name = name, **(_compiled(copts, deps) | kwargs))
 
 def mooring_test(name, srcs = None, deps = [], size = "medium", tags = ["unit"], main = Label("//tools:test_main"), **kwargs):
     """A GoogleTest binary, by default of all the folder's tests. `main` has its main function."""
@@ -37,9 +47,7 @@ def mooring_test(name, srcs = None, deps = [], size = "medium", tags = ["unit"],
         size = size,
         tags = tags,
         srcs = srcs or native.glob(["*_test.cc"]),
-        copts = _COPTS,
-        deps = deps + [main, Label("//tools/deps:abseil")],
-        **kwargs
+        **(_compiled([], deps + [main], test = True) | kwargs)
     )
 
 def _protoc_impl(ctx):
@@ -88,7 +96,8 @@ def mooring_proto(name, imports = [], grpc = False, **kwargs):
         plugin = Label("//tools/deps:grpc_cpp_plugin") if grpc else None,
     )
     runtime = Label("//tools/deps:grpc" if grpc else "//tools/deps:protobuf")
-    native.cc_library(name = name, srcs = srcs, hdrs = hdrs, deps = [":" + schema for schema in imports] + [runtime], **kwargs)
+    deps = [":" + schema for schema in imports] + [runtime]
+    native.cc_library(name = name, srcs = srcs, hdrs = hdrs, **(_compiled(["-w"], deps) | kwargs))
 
 def _bool_flag_impl(_):
     return []
