@@ -27,6 +27,7 @@ STORY(Package, UnpackedElsewhereItsProgramJoinsANodeAndNeedsNoOpenSsl) {
   const std::string root = Must(cluster::NewDirectory("unpacked"));
   Output({"dpkg-deb", "--extract", DataPath("mooring.deb"), root});
   EXPECT_TRUE(Contains(ReadFile(root + "/lib/systemd/system/mooring.service"), "Type=notify"));
+  EXPECT_TRUE(Contains(ReadFile(root + "/usr/share/mooring/kubelet.service"), "ExecStart=kubelet"));
   const std::string depends = Output({"dpkg-deb", "--field", DataPath("mooring.deb"), "Depends"});
   for (const char* package : {"android-libboringssl", "libc6", "libstdc++6"})
     EXPECT_TRUE(Contains(depends, package));

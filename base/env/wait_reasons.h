@@ -36,6 +36,7 @@ inline constexpr WaitReason kWaitReasons[] = {
     {"ClientCertificateNotYetValid", {.blocks = Need::kCredential}},
     {"ClientCredentialRejected", {.blocks = Need::kCredential}},
     {"ExecPluginFailed", {.blocks = Need::kCredential}},
+    {"KubeconfigUnusable"},
     {"NoClientCredential", {.blocks = Need::kCredential}},
     {"TokenFileUnusable", {.blocks = Need::kCredential}},
     // Certificates.

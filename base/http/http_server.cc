@@ -26,6 +26,7 @@
 #include "base/http/server_connection.h"
 #include "base/http/tcp.h"
 #include "base/thread/mutex.h"
+#include "base/thread/no_throw.h"
 #include "base/thread/start_thread.h"
 #include "base/util/descriptor.h"
 #include "base/util/try.h"
@@ -128,16 +129,25 @@ class EpollServer final : public HttpServer {
           epoll_wait(epoll_.get(), buffer.data(), buffer.size(),
                      static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT32_MAX)));
       // The inbox goes first, so that a new connection gets the latest certificate.
-      for (const auto& task : inbox_->Take()) task();
+      for (const auto& task : inbox_->Take()) Survive(kListenerId, task);
       for (const epoll_event& event : std::span(buffer.data(), std::max(count, 0))) {
-        if (event.data.u64 == kListenerId) {
-          AcceptClients();
-        } else {
-          OnReady(event.data.u64);
-        }
+        const Id id = event.data.u64;
+        Survive(id, [&] { id == kListenerId ? AcceptClients() : OnReady(id); });
       }
-      if (Clock::now() >= wake_at_) RunTimers();
+      if (Clock::now() >= wake_at_) Survive(kListenerId, [this] { RunTimers(); });
     }
+  }
+
+  // Runs one step. If it throws, as when memory runs out, only the client that it serves is lost.
+  template <typename Step>
+  void Survive(Id id, const Step& step) {
+    const absl::Status thrown = CatchExceptions(step);
+    if (thrown.ok()) return;
+    WakeBy(Clock::now() + kTick);
+    CatchExceptions([&] {
+      if (clients_.contains(id)) Close(id);
+      options_.log.Warning("A port could not serve a client", {{"port", port()}, {"err", thrown}});
+    }).IgnoreError();
   }
 
   void WakeBy(Deadline time) { wake_at_ = std::min(wake_at_, time); }
@@ -320,7 +330,7 @@ class EpollServer final : public HttpServer {
     } else if (authenticated != was_authenticated) {
       LimitConnections(authenticated);
     }
-    if (clients_.contains(id)) Advance(id, found->second);
+    if (clients_.contains(id)) Survive(id, [&] { Advance(id, found->second); });
   }
 
   void LimitConnections(bool authenticated) {

@@ -5,6 +5,7 @@
 #include <future>
 #include <iterator>
 #include <memory>
+#include <new>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -85,6 +86,7 @@ class HttpServerTest : public testing::Test {
 
   void Route(Request request) {
     if (request->request().path == "/ping") return request->Respond(200, "text/plain", "pong");
+    if (request->request().path == "/out-of-memory") throw std::bad_alloc();
     request->OnAbandoned([this] {
       const MutexLock lock(mutex_);
       abandoned_ = true;
@@ -126,6 +128,16 @@ class HttpServerTest : public testing::Test {
   bool abandoned_ ABSL_GUARDED_BY(mutex_) = false;
   std::unique_ptr<HttpServer> server_;
 };
+
+TEST_F(HttpServerTest, RunningOutOfMemoryCostsOnlyThatClient) {
+  Start();
+  Client other(port());
+  ASSERT_TRUE(other.IsServed());
+  Client unlucky(port());
+  unlucky.Get("/out-of-memory");
+  EXPECT_TRUE(unlucky.GetsClosed());
+  EXPECT_TRUE(other.IsServed());
+}
 
 TEST_F(HttpServerTest, AnswersPipelinedRequestsInOrderEvenAfterAHalfClose) {
   Start();

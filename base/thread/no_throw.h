@@ -9,7 +9,7 @@
 namespace mooring::base {
 
 // Calls `body`, which returns a Status or a StatusOr, and turns an exception into an error. Every
-// public entry point and every call of an embedder's code goes through it.
+// public function that returns a status, and every call of an embedder's code, goes through it.
 template <typename Body>
 auto NoThrow(Body&& body) -> decltype(body()) {
   try {

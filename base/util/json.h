@@ -12,12 +12,15 @@ namespace mooring::base {
 
 using Json = boost::json::value;
 
-// Returns null if the text is not JSON.
-inline Json ParseJson(absl::string_view text) {
-  boost::json::error_code error;
+// Both return null if the text is not JSON, and the first says why in `error`.
+inline Json ParseJson(absl::string_view text, boost::json::error_code& error) {
   boost::json::parse_options options;
   options.max_depth = 128;
   return boost::json::parse({text.data(), text.size()}, error, {}, options);
+}
+inline Json ParseJson(absl::string_view text) {
+  boost::json::error_code error;
+  return ParseJson(text, error);
 }
 
 // What a JSON Pointer such as "/metadata/name" points at, or null.

@@ -1,6 +1,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/config/yaml.h"
 #include "base/net/ip.h"
+#include "base/thread/no_throw.h"
 #include "base/util/try.h"
 #include "certmgr/approval/address.h"
 #include "mooring/approval.h"
@@ -29,9 +30,7 @@ absl::StatusOr<Node> ParseEntry(const base::Yaml& entry) {
   return node;
 }
 
-}  // namespace
-
-absl::StatusOr<Roster> ParseInventory(absl::string_view yaml, absl::string_view file) {
+absl::StatusOr<Roster> ParseEntries(absl::string_view yaml, absl::string_view file) {
   MOORING_ASSIGN(const base::Yaml root, base::Yaml::Parse(yaml, file));
   MOORING_ASSIGN(const std::vector<base::Yaml> entries, root.Entries());
   Roster inventory;
@@ -41,6 +40,12 @@ absl::StatusOr<Roster> ParseInventory(absl::string_view yaml, absl::string_view 
     inventory.Put(std::move(node));
   }
   return inventory;
+}
+
+}  // namespace
+
+absl::StatusOr<Roster> ParseInventory(absl::string_view yaml, absl::string_view file) {
+  return base::NoThrow([&] { return ParseEntries(yaml, file); });
 }
 
 }  // namespace mooring::approver

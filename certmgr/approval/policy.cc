@@ -2,6 +2,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "base/thread/no_throw.h"
 #include "base/util/try.h"
 #include "certmgr/approval/address.h"
 #include "certmgr/approval/rules.h"
@@ -65,11 +66,13 @@ absl::StatusOr<Policy> Policy::Create(PolicyOptions options) {
     return absl::InvalidArgumentError(
         absl::StrCat("--max-expiration-sec must be at least ", kShortestLifetimeSeconds));
   }
-  auto settings = std::make_shared<Settings>();
-  settings->options = std::move(options);
-  MOORING_TRY(ReadProvider(*settings));
-  MOORING_TRY(ReadReserved(*settings));
-  return Policy(std::move(settings));
+  return base::NoThrow([&]() -> absl::StatusOr<Policy> {
+    auto settings = std::make_shared<Settings>();
+    settings->options = std::move(options);
+    MOORING_TRY(ReadProvider(*settings));
+    MOORING_TRY(ReadReserved(*settings));
+    return Policy(std::move(settings));
+  });
 }
 
 Verdict Policy::Judge(const Request& request, const Cluster& cluster) const {

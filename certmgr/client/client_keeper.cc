@@ -1,7 +1,7 @@
 // The client keeper gathers facts, asks PlanClientCredential what to do, and does it:
 //
 //   files on the disk (CredentialWatch) --+                          +--> kube::Client's credential
-//   the server's answers (Verdicts) ------+--> PlanClientCredential -+--> the Rotator's goal
+//   the server's answers (Acceptance) ----+--> PlanClientCredential -+--> the Rotator's goal
 //   the cluster's clock ------------------+                          +--> KubeconfigWriter
 //
 // The Rotator renews the certificate through the node's own client while that works, and through a
@@ -14,11 +14,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/env/watchdog.h"
+#include "certmgr/client/acceptance.h"
 #include "certmgr/client/credential_files.h"
 #include "certmgr/client/credential_watch.h"
 #include "certmgr/client/kubeconfig_writer.h"
 #include "certmgr/client/plan.h"
-#include "certmgr/client/verdicts.h"
 #include "certmgr/rotation/ca_tracker.h"
 #include "certmgr/rotation/rotator.h"
 
@@ -28,6 +29,8 @@ namespace {
 using Bootstrap = absl::StatusOr<LoadedKubeconfig>;
 
 constexpr absl::Duration kBootstrapInterval = absl::Minutes(1);
+// A tool that rewrites a file in place leaves it incomplete for a moment.
+constexpr absl::Duration kRewriteTime = absl::Seconds(5);
 
 // A bootstrap token is six characters, a dot and sixteen more.
 std::string TokenUser(const std::string& token) {
@@ -35,6 +38,12 @@ std::string TokenUser(const std::string& token) {
 }
 
 bool IsBroken(const absl::Status& status) { return !status.ok() && !absl::IsNotFound(status); }
+
+Wait KubeconfigUnusable(const std::string& path) {
+  return {.reason = base::Reason("KubeconfigUnusable"),
+          .message = "the next start would fail, because the kubeconfig does not load",
+          .remedy = absl::StrCat("correct ", path, " (--kubeconfig) or the file that it names")};
+}
 
 class ClientKeeper final : public Keeper {
  public:
@@ -44,6 +53,7 @@ class ClientKeeper final : public Keeper {
         transport_(transport),
         client_(client),
         config_(std::move(config)),
+        kubeconfig_loads_(env, "kubeconfig-loads", KubeconfigUnusable(config_.kubeconfig)),
         slot_(env),
         rotator_(
             env, slot_,
@@ -105,6 +115,7 @@ class ClientKeeper final : public Keeper {
     std::vector<std::string> paths = UserFiles(stored.kubeconfig);
     std::erase(paths, rotator_.store().current_path());
     paths.insert(paths.end(), {config_.kubeconfig, rotator_.store().current_path()});
+    if (own_cluster_) paths.push_back(own_cluster_->ca_file);
     return {paths, IsBroken(stored.kubeconfig.status()) ||
                        (stored.candidates.empty() && !stored.problems.empty())};
   }
@@ -138,7 +149,7 @@ class ClientKeeper final : public Keeper {
         Prove(env_.loop, client_, offer->credential, [this, offer](const absl::Status& status) {
           if (status.ok()) {
             Use(offer);
-            verdicts_.NoteAccepted();
+            acceptance_.NoteAccepted();
           } else {
             Choice{.losers = {{offer->path, std::string(status.message())}}}.LogLosers(env_.log);
           }
@@ -148,9 +159,9 @@ class ClientKeeper final : public Keeper {
 
   void OnAnswer(int http_status) {
     if (http_status >= 500 || !in_use_) return;
-    if (http_status == 401 || !verdicts_.accepted()) waker_.Soon();
-    if (http_status != 401) return verdicts_.NoteAccepted();
-    verdicts_.NoteUnauthorized(in_use_->Fingerprint(), env_.loop.Mono());
+    if (http_status == 401 || !acceptance_.accepted()) waker_.Soon();
+    if (http_status != 401) return acceptance_.NoteAccepted();
+    acceptance_.NoteUnauthorized(in_use_->Fingerprint(), env_.loop.Mono());
   }
 
   void Reconcile() {
@@ -162,6 +173,7 @@ class ClientKeeper final : public Keeper {
       Use(plan.choice.winner);
     }
     Persist();
+    JudgeKubeconfig();
 
     const bool works = plan.action == ClientPlan::Action::kKeep;
     Rotator::Goal goal{.names = NodeNames(config_.node_name),
@@ -175,7 +187,7 @@ class ClientKeeper final : public Keeper {
     if (plan.action != ClientPlan::Action::kBootstrap) bootstrap_client_.reset();
 
     // Dates pass and clocks are set with no event to say so.
-    if (!verdicts_.accepted()) waker_.PollWallClock();
+    if (!acceptance_.accepted()) waker_.PollWallClock();
     if (!works && env_.loop.Mono() < next_bootstrap_) waker_.At(next_bootstrap_);
   }
 
@@ -184,8 +196,8 @@ class ClientKeeper final : public Keeper {
                               .stored = *stored_,
                               .has_cluster = own_cluster_ || bootstrap_cluster_,
                               .in_use = in_use_,
-                              .accepted = verdicts_.accepted(),
-                              .rejected = verdicts_.rejected(),
+                              .accepted = acceptance_.accepted(),
+                              .rejected = acceptance_.rejected(),
                               .bootstrapped_recently = env_.loop.Mono() < next_bootstrap_,
                               .now = env_.cluster_clock.Now(),
                               .clock_checked = env_.cluster_clock.known()};
@@ -218,7 +230,7 @@ class ClientKeeper final : public Keeper {
 
   void Use(const std::optional<Candidate>& candidate) {
     in_use_ = candidate;
-    verdicts_.NoteSwitched();
+    acceptance_.NoteSwitched();
     if (!candidate) return rotator_.UseFound({}, /*renew=*/false);
 
     in_use_->spare = false;
@@ -234,7 +246,7 @@ class ClientKeeper final : public Keeper {
 
   void Persist() {
     // The store's current pair gives way only to one that is known to work.
-    if (store_due_ && (verdicts_.accepted() || !stored_->current)) {
+    if (store_due_ && (acceptance_.accepted() || !stored_->current)) {
       store_due_ = false;
       rotator_.StorePair();
     }
@@ -251,6 +263,19 @@ class ClientKeeper final : public Keeper {
     } else if (pair_stored && absl::IsNotFound(stored_->kubeconfig.status())) {
       kubeconfig_.Restore(*cluster);
     }
+  }
+
+  // A kubeconfig that is missing is written again if the store has, or will get, a pair for it.
+  void JudgeKubeconfig() {
+    const absl::StatusOr<LoadedKubeconfig>& kubeconfig = stored_->kubeconfig;
+    const absl::Status status =
+        kubeconfig.ok() ? kubeconfig->credential.status() : kubeconfig.status();
+    const bool only_source = in_use_ && !IsRenewable(*in_use_) && !stored_->current &&
+                             in_use_->path != rotator_.store().current_path();
+    if (!IsBroken(kubeconfig.status()) && (status.ok() || !only_source))
+      return kubeconfig_loads_.Satisfy();
+    kubeconfig_loads_.Expect(kRewriteTime);
+    kubeconfig_loads_.NoteError(status);
   }
 
   Requester StartBootstrapClient() {
@@ -281,14 +306,14 @@ class ClientKeeper final : public Keeper {
   }
 
   void OnIssuedAccepted(const Candidate& issued) {
-    if (!verdicts_.rejected().empty()) next_bootstrap_ = env_.loop.Mono() + kBootstrapInterval;
+    if (!acceptance_.rejected().empty()) next_bootstrap_ = env_.loop.Mono() + kBootstrapInterval;
     if (proving_bootstrapped_) {
       own_cluster_ = bootstrap_cluster_;
       kubeconfig_due_ = true;
     }
     in_use_ = issued;
     store_due_ = false;
-    verdicts_.NoteAccepted();
+    acceptance_.NoteAccepted();
   }
 
   base::Env& env_;
@@ -304,7 +329,7 @@ class ClientKeeper final : public Keeper {
   std::optional<kube::Cluster> bootstrap_cluster_;
 
   std::optional<Candidate> in_use_;
-  Verdicts verdicts_;
+  Acceptance acceptance_;
   bool store_due_ = false;       // The credential in use should become the store's current pair.
   bool kubeconfig_due_ = false;  // The kubeconfig should be rewritten to name that pair.
 
@@ -312,6 +337,7 @@ class ClientKeeper final : public Keeper {
   bool proving_bootstrapped_ = false;
   base::MonoTime next_bootstrap_{-absl::InfiniteDuration()};
 
+  base::Watchdog kubeconfig_loads_;
   CertificateSlot slot_;
   Rotator rotator_;
   base::Waker waker_;

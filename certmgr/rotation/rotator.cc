@@ -20,6 +20,8 @@ constexpr absl::Duration kKeyRetry = absl::Seconds(5);
 // How long a rotation may go on with no other wait to explain it.
 constexpr absl::Duration kProgressLimit = absl::Seconds(20);
 
+// Whether a pair is worth keeping or taking. Unlike the slot's validity, it forgives a start that
+// is seconds away, since a new certificate would start no sooner.
 bool InDate(const base::KeyPair& pair, absl::Time now) {
   return now + kEarlyTolerance >= pair.leaf().not_before && now < pair.leaf().not_after;
 }

@@ -25,9 +25,9 @@ namespace mooring::certmgr {
 // needed, takes it from a key through a CSR into the slot, and stores it.
 //
 //   kLoading -> kIdle -> kPreparingKey -> kAwaitingCsr -> kProving -> kIdle
-//                 |           ^                |             |
-//                 v           |                v             v
-//              kBlocked ------+------------ kBackingOff <----+
+//                 |         ^     ^            |             |
+//                 v         |     |            v             |
+//              kBlocked ----+     +------- kBackingOff <-----+
 //
 // The state is not stored. state() derives it from what is known, and every event only changes what
 // is known and schedules Reconcile, which takes the step that belongs to the state. A restart, or a

@@ -14,6 +14,8 @@ namespace {
 // Gives someone who is replacing a file by hand the time to finish.
 constexpr absl::Duration kCheckDelay = absl::Seconds(1);
 
+bool IsLost(const absl::Status& read) { return absl::IsNotFound(read) || absl::IsDataLoss(read); }
+
 absl::Status SavePending(const PairStore& store, const Pending& pending) {
   if (!pending.key) {
     MOORING_TRY(store.files().Remove(store.pending_path()));
@@ -132,17 +134,18 @@ void StoreWriter::CheckStored() {
   work_ = base::Compute(
       env_, base::FileOperation("reading", store_.directory()),
       [store = store_] {
+        const absl::StatusOr<std::string> pending = store.files().Read(store.pending_path());
+        const bool damaged = pending.ok() && !ParsePending(*pending).ok();
         return Results{ReadPair(store.files(), store.current_path(), store.current_path()).status(),
-                       store.files().Read(store.pending_path()).status()};
+                       damaged ? absl::DataLossError(store.pending_path()) : pending.status()};
       },
       [this](const Results& found) {
-        const bool pair_lost = absl::IsNotFound(found.pair) || absl::IsDataLoss(found.pair);
-        if (pair_lost && stored_.pair && !unwritten_.pair) {
+        if (IsLost(found.pair) && stored_.pair && !unwritten_.pair) {
           env_.log.Warning("Putting back a stored certificate", {{"err", found.pair}});
           unwritten_.pair = std::move(stored_.pair);
           changed_();
         }
-        if (absl::IsNotFound(found.pending) && stored_.pending && stored_.pending->key &&
+        if (IsLost(found.pending) && stored_.pending && stored_.pending->key &&
             !unwritten_.pending) {
           unwritten_.pending = std::move(stored_.pending);
         }

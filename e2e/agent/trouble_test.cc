@@ -177,10 +177,15 @@ STORY(Trouble, AStartUpStepThatHangsIsNamed) {
   Node node("hung-config");
   const std::string path = node.directory() + "/hung.yaml";
   const base::Descriptor writer = HungFile(path);
-  node.Launch({.argv = {MooringPath(), "run", "--config", path}});
+  const std::string root = "--root-dir=" + node.flags.at("root-dir");
+  const auto status = [&] { return Must(cluster::Run({.argv = {MooringPath(), "status", root}})); };
+  node.Launch({.argv = {MooringPath(), "run", root, "--config", path}});
   node.AwaitLog("OperationOverdue");
   EXPECT_TRUE(node.Logged(path));
+  EXPECT_TRUE(Contains(status().out, "OperationOverdue"));
+  EXPECT_TRUE(Contains(status().out, path));
   EXPECT_EQ(node.Stop(), 0);
+  EXPECT_TRUE(Contains(status().out, "AgentNotRunning"));
 }
 
 STORY(Trouble, AFileThatHangsAtTheStartIsAWaitOfARunningAgent) {

@@ -131,15 +131,16 @@ const bool kNodeInfo = AddCases(
          .expected = {{kMachineId, "from-a-flag"}, {"status.nodeInfo.bootID", "boot-7"}}},
     });
 
-// Creates the Node as an earlier kubelet on other hardware might have left it.
+// Creates the Node as an earlier kubelet on other hardware might have left it. It has no huge pages
+// of the stale size, since the kubelet may subtract them from the memory in its first report.
 void CreateStaleNode(Machine& machine) {
   Create(kNodes, machine.Expand(R"({"metadata": {"name": "$NAME",
       "labels": {"kubernetes.io/os": "windows", "kubernetes.io/hostname": "old", "theirs": "kept"},
       "annotations": {"alpha.kubernetes.io/provided-node-ip": "10.1.1.1", "theirs": "kept",
                       "volumes.kubernetes.io/controller-managed-attach-detach": "true"}},
     "spec": {"unschedulable": true, "podCIDR": "10.244.1.0/24"},
-    "status": {"capacity": {"cpu": "99", "hugepages-16Gi": "16Gi"},
-               "allocatable": {"cpu": "99", "hugepages-16Gi": "16Gi", "example.com/gone": "1"},
+    "status": {"capacity": {"cpu": "99", "hugepages-16Gi": "0"},
+               "allocatable": {"cpu": "99", "hugepages-16Gi": "0", "example.com/gone": "1"},
                "addresses": [{"type": "ExternalIP", "address": "10.1.1.1"}],
                "images": [{"names": ["old"], "sizeBytes": 1}],
                "nodeInfo": {"kubeProxyVersion": "v1.29.0", "bootID": "old"}}})"));

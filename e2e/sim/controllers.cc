@@ -98,6 +98,7 @@ void Controllers::Tick() {
       });
     }
   }
+  if (twin_running && loop_.Mono() >= next_twin_write_) WriteAsTwin();
   if (node_deleted_) {
     node_deleted_ = false;
     const auto node = server_.Find<api::Node>(kube::kNodes, kNodeName);
@@ -128,6 +129,16 @@ void Controllers::Answer(api::Csr& csr) const {
       base::ParseCertificateRequest(csr.spec().request()).value();
   csr.mutable_status()->set_certificate(
       approver == Approver::kGarbling ? "garbage" : Issue(request.names, request.public_key));
+}
+
+void Controllers::WriteAsTwin() {
+  next_twin_write_ = loop_.Mono() + absl::Seconds(10);
+  server_.Edit<api::Lease>(kube::kLeases, kNodeName, [this](api::Lease& lease) {
+    lease.mutable_spec()->mutable_renew_time()->set_seconds(absl::ToUnixSeconds(loop_.TrueNow()));
+  });
+  server_.Edit<api::Node>(kube::kNodes, kNodeName, [](api::Node& node) {
+    node.mutable_status()->mutable_node_info()->set_boot_id("twin");
+  });
 }
 
 void Controllers::WriteAddresses() {

@@ -39,11 +39,14 @@ class Controllers {
   bool cloud_running = true;
   // A controller that removes this label from the Node whenever it appears. Empty: there is none.
   std::string stripped_label;
+  // Whether a second machine renews the Lease and reports a status under the node's name.
+  bool twin_running = false;
   absl::Duration lifetime = absl::Hours(24);
 
  private:
   void Tick();
   void Answer(api::Csr& csr) const;
+  void WriteAsTwin();
   void WriteAddresses();
   void OnChange(const ModelServer::Change& change);
 
@@ -58,6 +61,7 @@ class Controllers {
   bool node_deleted_ = false;
   bool marked_unknown_ = false;
   std::optional<base::MonoTime> last_heartbeat_;
+  base::MonoTime next_twin_write_;
   base::Handle subscription_;
   base::Handle tick_;
   base::Handle addresses_;

@@ -168,6 +168,52 @@ TEST_P(Healing, AProofThatGetsNoVerdictEndsAndTheRotationGoesOn) {
   EXPECT_NE(world.member()->client_keeper().slot().pair(), before);
 }
 
+TEST_P(Healing, AProofStaysOnTheBootstrapServerWhileTheOldKubeconfigChanges) {
+  Join();
+  world.Crash();
+  loop.RunFor(Hours(48));  // Both certificates expire.
+  const std::string old = kube::FormatKubeconfig({.servers = {"https://old.test"}},
+                                                 world.CurrentFile("kubelet-client"));
+  world.disk->Put(world.options.kubeconfig, old);
+  world.network.faults = {.gone_host = "old.test", .round_trip = Seconds(2)};
+  const auto heartbeat = world.controllers.last_heartbeat();
+  world.Start();
+  const auto proved = [&] { return world.member()->client_keeper().slot().usable(); };
+  for (int edits = 0; edits < 100 && !loop.RunUntil(proved, absl::Milliseconds(300)); ++edits) {
+    world.disk->Put(world.options.kubeconfig, old + "# " + std::to_string(edits) + "\n");
+  }
+  ASSERT_TRUE(proved());
+  EXPECT_TRUE(
+      loop.RunUntil([&] { return world.controllers.last_heartbeat() != heartbeat; }, Seconds(30)));
+}
+
+TEST_P(Healing, AFileThatTheNextStartNeedsIsNamedWhileItDoesNotLoad) {
+  Join();
+  for (const std::string& path : {world.options.kubeconfig, std::string(World::kCaFile)}) {
+    const std::string good = world.disk->contents().Read(path).value();
+    world.disk->Put(path, "clusters: [");
+    ASSERT_TRUE(loop.RunUntil([&] { return world.Waiting("KubeconfigUnusable"); }, Seconds(15)));
+    EXPECT_THAT(world.Heal(Minutes(1)), testing::HasSubstr(path));
+    EXPECT_EQ(world.FirstFailure(), "");
+    EXPECT_EQ(world.disk->contents().Read(path).value(), "clusters: [");
+    world.disk->Put(path, good);
+    EXPECT_EQ(world.Heal(Seconds(10)), "");
+  }
+}
+
+TEST_P(Healing, ADamagedPendingKeyIsPutBack) {
+  Join();
+  world.controllers.approver = Controllers::Approver::kAbsent;
+  ASSERT_TRUE(world.member()->client_keeper().Rotate().ok());
+  loop.RunFor(Seconds(5));
+  const std::string path =
+      certmgr::PairStore(world.disk, world.options.cert_dir, certmgr::kClientPrefix).pending_path();
+  const std::string key = world.disk->contents().Read(path).value();
+  world.disk->Put(path, "garbage");
+  loop.RunFor(Seconds(5));
+  EXPECT_EQ(world.disk->contents().Read(path).value(), key);
+}
+
 TEST_P(Healing, RotationFallsBetweenSeventyAndNinetyPercentOfLife) {
   world.controllers.lifetime = Hours(5);
   Join();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -25,8 +26,8 @@ constexpr absl::Duration kHealingTime = absl::Seconds(75);
 // The longest that the node may hold back on purpose, and the waits that say so.
 constexpr absl::Duration kLongestBackOff = absl::Minutes(32);
 constexpr const char* kBackOffs[] = {
-    "CsrDenied",         "CsrFailed",    "IssuedCertificateUnusable", "NodeDeletedRepeatedly",
-    "AddressesFlapping", "WritesUndone", "DuplicateNodeName"};
+    "CsrDenied",         "CsrFailed",   "IssuedCertificateUnusable", "NodeDeletedRepeatedly",
+    "AddressesFlapping", "WritesUndone"};
 constexpr absl::Duration kHungOperation = absl::Minutes(2);
 // Report periods are spread up to this.
 constexpr absl::Duration kLongestReportPeriod = absl::Seconds(460);
@@ -125,6 +126,12 @@ class Scenario {
         world_.disk->Erase(base::JoinPath(directory, name));
       }
     });
+    Add("damaged kubeconfig", [this] {
+      const auto text = world_.disk->contents().Read(world_.options.kubeconfig);
+      if (!text.ok() || good_kubeconfig_) return;
+      good_kubeconfig_ = *text;
+      world_.disk->Put(world_.options.kubeconfig, "clusters: [");
+    });
     Add("clock step", [this] {
       loop_.StepWall(Pick({absl::Seconds(30), absl::Hours(1), absl::Hours(20000)}) * Pick({-1, 1}));
     });
@@ -212,6 +219,7 @@ class Scenario {
       world_.controllers.NoteRestore();
     });
     Add("label stripped", [this] { world_.controllers.stripped_label = "kubernetes.io/os"; });
+    Add("second machine with the same name", [this] { world_.controllers.twin_running = true; });
     Add("CSRs deleted", [this] {
       for (const std::string& name : world_.server.Names(kube::kCsrs))
         world_.server.Erase(kube::kCsrs, name);
@@ -245,6 +253,11 @@ class Scenario {
 
   void Calm() {
     world_.Trace("CALM");
+    if (!std::exchange(world_.controllers.twin_running, false) &&
+        world_.Waiting("DuplicateNodeName"))
+      invariants_.Violate("it reports a second machine that does not exist");
+    if (good_kubeconfig_) world_.disk->Put(world_.options.kubeconfig, *good_kubeconfig_);
+    good_kubeconfig_.reset();
     world_.network.faults = {};
     world_.network.token_valid = true;
     world_.controllers.approver = Controllers::Approver::kPrompt;
@@ -297,6 +310,7 @@ class Scenario {
   ModelServer::Snapshot snapshot_ = world_.server.TakeSnapshot();
   std::vector<std::pair<std::string, std::function<void()>>> faults_;
   bool disk_hung_ = false;
+  std::optional<std::string> good_kubeconfig_;  // Set while the one on the disk is damaged.
   Outcome outcome_;
   base::Handle restart_;
 };

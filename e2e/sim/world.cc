@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/string_view.h"
@@ -84,7 +85,7 @@ void World::SetAddress(const std::string& ip) {
 
 void World::ReplaceCa() {
   network.client_ca = controllers.ReplaceCa();
-  disk->Put("/etc/kubernetes/ca.crt", base::ToPem({controllers.ca()}));
+  disk->Put(kCaFile, base::ToPem({controllers.ca()}));
 }
 
 std::vector<Wait> World::Waits() const { return env_ ? env_->waits.List() : std::vector<Wait>(); }
@@ -133,7 +134,8 @@ std::vector<std::string> World::VisibleFailures() const {
 std::vector<std::string> World::Failures() const {
   std::vector<std::string> failures = VisibleFailures();
   if (!Loads(certmgr::kClientPrefix) || !Loads(certmgr::kServingPrefix) ||
-      !disk->contents().Read(options.kubeconfig).ok()) {
+      !absl::StrContains(disk->contents().Read(options.kubeconfig).value_or(""),
+                         CurrentFile(certmgr::kClientPrefix))) {
     failures.emplace_back("a credential is not on the disk");
   }
   // The text names the node's version, so a copy that lags but moves is a new failure each time.

@@ -24,6 +24,8 @@ class World {
  public:
   // The longest that off-loop work usually takes.
   static constexpr absl::Duration kOffloadTime = absl::Milliseconds(20);
+  // The file with the cluster's CA, which both kubeconfigs name.
+  static constexpr char kCaFile[] = "/etc/kubernetes/ca.crt";
 
   // With `trace`, the node's log goes to stderr.
   explicit World(uint64_t seed, bool trace = false);

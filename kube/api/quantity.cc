@@ -4,10 +4,10 @@
 #include <limits>
 #include <optional>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/util/text.h"
 
 namespace mooring::kube {
 namespace {
@@ -73,7 +73,7 @@ std::optional<absl::int128> Evaluate(std::string digits, int tens, int twos) {
 
 absl::Status Refuse(absl::string_view text, absl::string_view why) {
   return absl::InvalidArgumentError(
-      absl::StrCat("\"", absl::CHexEscape(text.substr(0, kMaxLength)), "\" ", why));
+      absl::StrCat(base::Quoted(text.substr(0, kMaxLength)), " ", why));
 }
 
 }  // namespace

@@ -192,7 +192,8 @@ base::Handle SimNetwork::Connect(
     kube::Dial dial, std::function<void(absl::StatusOr<std::unique_ptr<kube::Connection>>)> done) {
   auto timer = std::make_unique<base::Handle>();
   *timer = loop_.After(2 * Latency(), [this, &timer = *timer, dial = std::move(dial), done] {
-    if (faults.refusing) return done(absl::UnavailableError("connection refused"));
+    if (faults.refusing || dial.host == faults.gone_host)
+      return done(absl::UnavailableError("connection refused"));
     if (faults.silent) return;
     if (dial.progress) dial.progress("the TLS handshake");
     const absl::Duration handshake =

@@ -26,6 +26,7 @@ class SimNetwork final : public kube::Transport {
   struct Faults {
     bool refusing = false;  // New connections are refused.
     bool silent = false;    // New connections get no answer.
+    std::string gone_host;  // New connections to this host alone are refused.
     int error = 0;  // The HTTP status with which `error_percent` of requests are turned away.
     int error_percent = 100;
     int lost_reply_percent = 0;  // The request is served, and then its stream breaks.

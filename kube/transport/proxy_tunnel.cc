@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/net/ip.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
 
 namespace mooring::kube {
@@ -107,8 +108,7 @@ class Tunnel final : public ByteStream {
     if (!absl::StrContains(reply_, "\r\n\r\n")) return absl::OkStatus();
     const std::string line = reply_.substr(0, reply_.find('\r'));
     if (absl::StartsWith(line, "HTTP/1.1 2") || absl::StartsWith(line, "HTTP/1.0 2")) return Open();
-    return absl::UnavailableError("it answered " +
-                                  absl::CHexEscape(line.substr(0, kMaxQuotedText)));
+    return absl::UnavailableError("it answered " + base::Printable(line.substr(0, kMaxQuotedText)));
   }
 
   absl::Status OnSocksMethod() {

@@ -15,6 +15,10 @@ namespace mooring::cli {
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
 
+// The remedy for a step of `mooring run` that hangs before the Agent has started.
+inline constexpr char kStartupRemedy[] =
+    "check that these are not pipes or devices (ls -lL) and that their disk answers (dmesg)";
+
 // Returns an exit code if it has printed the help or an error, and the command should end:
 //   if (std::optional<int> code = ParseFlags(flags, args)) return *code;
 std::optional<int> ParseFlags(base::FlagSet& flags, const std::vector<std::string>& args);

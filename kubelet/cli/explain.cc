@@ -18,7 +18,8 @@
 namespace mooring::cli {
 namespace {
 
-constexpr absl::Duration kTimeout = absl::Minutes(2);
+// The command gives up only if it finds a wait at one of these checks, so a long list can finish.
+constexpr absl::Duration kCheckInterval = absl::Minutes(1);
 
 struct Explanation {
   api::Csr csr;
@@ -70,7 +71,14 @@ absl::StatusOr<Explanation> ExplainCsr(const ApproverSetup& setup, const std::st
       stop.Raise();
     });
   });
-  stop.Wait(kTimeout);
+  while (!stop.Wait(kCheckInterval)) {
+    session.loop().Run([&] {
+      const std::vector<Wait> waits = session.env().waits.List();
+      if (waits.empty() || result.ok()) return;
+      result = absl::UnavailableError(absl::StrCat(waits[0].message, "; ", waits[0].remedy));
+      stop.Raise();
+    });
+  }
   session.loop().Run([&] { explainer.reset(); });
   return result;
 }

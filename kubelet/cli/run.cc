@@ -18,16 +18,19 @@
 #include "kubelet/cli/commands.h"
 #include "kubelet/cli/systemd.h"
 #include "kubelet/config/flags.h"
+#include "kubelet/control/startup_note.h"
 #include "mooring/agent.h"
 
 namespace mooring::cli {
 namespace {
 
 // Until the Agent runs there is no table of waits, so this reports a start-up step that is overdue
-// to the log and to systemd.
+// to the log, to systemd and to `mooring status`.
 class StartupWatch {
  public:
-  StartupWatch() : thread_(base::StartThread([this] { ReportOverdueSteps(); })) {}
+  explicit StartupWatch(std::string root_dir)
+      : root_dir_(std::move(root_dir)),
+        thread_(base::StartThread([this] { ReportOverdueSteps(); })) {}
   ~StartupWatch() {
     step_.Set(kDone);
     if (thread_.ok()) thread_->join();
@@ -48,15 +51,15 @@ class StartupWatch {
           absl::StrCat(step, " has taken more than ", absl::FormatDuration(base::kOperationLimit));
       NotifySystemd(
           absl::StrCat("STATUS=Starting; waiting: ", reason, ": ", base::Printable(message)));
-      log.Info("Waiting", {{"reason", reason},
-                           {"message", message},
-                           {"remedy",
-                            "check that these are not pipes or devices (ls -lL) and that their "
-                            "disk answers (dmesg)"}});
+      const auto note = kubelet::control::PostStartupNote(root_dir_, message);
+      log.Info("Waiting", {{"reason", reason}, {"message", message}, {"remedy", kStartupRemedy}});
+      if (!note.ok())
+        log.Warning("`mooring status` cannot show this wait", {{"err", note.status()}});
       step_.Await(has_ended, absl::InfiniteDuration());
     }
   }
 
+  const std::string root_dir_;
   base::Watched<std::string> step_;
   absl::StatusOr<std::thread> thread_;
 };
@@ -95,7 +98,7 @@ int Run(const std::vector<std::string>& args) {
     return 0;
   }
   const StopSignal stop;
-  std::optional<StartupWatch> startup(std::in_place);
+  std::optional<StartupWatch> startup(std::in_place, kubelet::RootDirFromFlags(args));
   startup->Begin("reading the configuration" + ConfigArguments(args));
   absl::StatusOr<kubelet::Options> options = kubelet::OptionsFromFlags(args);
   if (!options.ok()) return Fail(options.status(), kExitUsage);

@@ -10,6 +10,7 @@
 #include "absl/time/clock.h"
 #include "base/env/wait_reasons.h"
 #include "base/fs/files.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
 #include "certmgr/serving/stored_certificates.h"
 #include "kubelet/cli/command.h"
@@ -17,6 +18,7 @@
 #include "kubelet/cli/status_view.h"
 #include "kubelet/control/client.h"
 #include "kubelet/control/socket.h"
+#include "kubelet/control/startup_note.h"
 #include "mooring/options.h"
 
 namespace mooring::cli {
@@ -42,7 +44,11 @@ StatusView FromFiles(const std::string& root_dir, const std::string& cert_dir,
                 "read its log with journalctl -u mooring; if it is stuck, systemctl restart "
                 "mooring",
             .since = view.now};
-  if (absl::IsNotFound(error)) {
+  if (const std::optional<std::string> note = control::ReadStartupNote(root_dir)) {
+    wait.reason = base::Reason("OperationOverdue");
+    wait.message = absl::StrCat("the agent is starting, and ", base::Printable(*note));
+    wait.remedy = kStartupRemedy;
+  } else if (absl::IsNotFound(error)) {
     // A running agent holds these locks even while it has no socket.
     if (control::IsLocked(cert_dir) || control::IsLocked(control::Directory(root_dir))) {
       absl::StrAppend(&wait.message, ", but an agent has locked its directory");

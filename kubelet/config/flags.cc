@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/config/flags.h"
+#include "base/thread/no_throw.h"
 #include "base/util/text.h"
 #include "base/util/try.h"
 #include "kubelet/config/complete.h"
@@ -289,7 +290,7 @@ absl::StatusOr<Options> ReadOptions(base::Files& files, const std::vector<std::s
 }
 
 absl::StatusOr<Options> OptionsFromFlags(const std::vector<std::string>& args) {
-  return ReadOptions(*base::RealFiles(), args);
+  return base::NoThrow([&] { return ReadOptions(*base::RealFiles(), args); });
 }
 
 std::optional<std::string> RequestedText(const std::vector<std::string>& args) {
@@ -299,6 +300,12 @@ std::optional<std::string> RequestedText(const std::vector<std::string>& args) {
   if (print == kNothing) return std::nullopt;
   if (print == kHelp) return RunFlagsHelp();
   return FormatKubeletVersion(draft.options, /*raw=*/print == kRawVersion);
+}
+
+std::string RootDirFromFlags(const std::vector<std::string>& args) {
+  Draft draft;
+  ApplyFlags(args, draft).IgnoreError();  // ReadOptions reports it.
+  return draft.options.root_dir;
 }
 
 std::string RunFlagsHelp() {

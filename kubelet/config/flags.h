@@ -16,6 +16,9 @@ absl::StatusOr<Options> ReadOptions(base::Files& files, const std::vector<std::s
 // If the flags ask for the help or the version, and not for a node, returns the text to print.
 std::optional<std::string> RequestedText(const std::vector<std::string>& args);
 
+// Returns the root directory that the flags name, and reads no file.
+std::string RootDirFromFlags(const std::vector<std::string>& args);
+
 // Returns the text of `mooring run --help`.
 std::string RunFlagsHelp();
 

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/net/url.h"
-#include "boost/json/parse.hpp"
+#include "base/util/json.h"
 #include "boost/json/serialize.hpp"
 #include "kube/api/api.h"
 
@@ -10,7 +10,7 @@ namespace mooring::kubelet {
 
 absl::StatusOr<kube::Request> PodStatusPatch(const Pod& pod, const std::string& status_json) {
   boost::json::error_code error;
-  const boost::json::value status = boost::json::parse(status_json, error);
+  const base::Json status = base::ParseJson(status_json, error);
   if (error || !status.is_object()) {
     return absl::InvalidArgumentError(absl::StrCat("the status of pod ", pod.name,
                                                    " is not a JSON object",

@@ -1,10 +1,12 @@
 #include "kubelet/server/client_ca.h"
 
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/env/file_follower.h"
 #include "base/env/watchdog.h"
+#include "base/event/waker.h"
 #include "base/pki/pem.h"
 #include "base/util/try.h"
 
@@ -25,6 +27,7 @@ base::Handle ClientCa::Follow(base::Env& env, const std::string& path) {
   constexpr absl::Duration kRewriteTime = absl::Seconds(2);
   struct Following {
     base::Watchdog watchdog;
+    std::optional<base::Waker> clock_reader;
     base::Handle clock;
     base::Handle file;
   };
@@ -37,10 +40,13 @@ base::Handle ClientCa::Follow(base::Env& env, const std::string& path) {
                                             path),
                     .remedy = absl::StrCat("put the CAs' certificates, in PEM, in ", path,
                                            " (--client-ca-file)")}}});
-  const auto read_clock = [this, &env] {
+  const auto read_clock = [this, &env, &reader = following->clock_reader] {
     const base::MutexLock lock(mutex_);
     clock_skew_ = env.cluster_clock.skew();
+    // Setting the wall clock voids the skew, and during an outage no reply comes to announce that.
+    if (clock_skew_ != absl::ZeroDuration()) reader->PollWallClock();
   };
+  following->clock_reader.emplace(env.loop, read_clock);
   read_clock();
   following->clock = env.cluster_clock.Subscribe(read_clock);
   following->file = base::FollowFiles(

@@ -80,6 +80,12 @@ TEST_F(ClientCaTest, DatesAreJudgedByTheClustersClock) {
   env_.cluster_clock.Observe(loop_.TrueNow(), absl::ZeroDuration());
   EXPECT_TRUE(Accepts(valid_for_an_hour_from(loop_.TrueNow() - absl::Minutes(5))));
   EXPECT_FALSE(Accepts(valid_for_an_hour_from(loop_.Now() - absl::Minutes(5))));
+
+  // The clock is set right while the API server is away.
+  loop_.StepWall(-absl::Hours(2));
+  loop_.RunFor(absl::Seconds(31));
+  EXPECT_TRUE(Accepts(valid_for_an_hour_from(loop_.TrueNow() - absl::Minutes(5))));
+  EXPECT_FALSE(Accepts(valid_for_an_hour_from(loop_.TrueNow() - absl::Minutes(125))));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "certmgr/client/verdicts.h"
+#include "certmgr/client/acceptance.h"
 
 #include <memory>
 #include <utility>

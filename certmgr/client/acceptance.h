@@ -25,7 +25,7 @@ class RejectionRun {
 };
 
 // What the answers to the node's own requests say about the credential in use.
-class Verdicts {
+class Acceptance {
  public:
   // Whether the server's last answer accepted it.
   bool accepted() const { return accepted_; }
@@ -34,7 +34,7 @@ class Verdicts {
   const std::set<std::string>& rejected() const { return rejected_; }
 
   void NoteAccepted() {
-    *this = Verdicts();
+    *this = Acceptance();
     accepted_ = true;
   }
   void NoteUnauthorized(const std::string& fingerprint, base::MonoTime now) {
@@ -54,7 +54,7 @@ class Verdicts {
 };
 
 // Tries the credential until the server accepts it, upon which `client` uses it, or has kept
-// rejecting it, or ten minutes have brought no verdict.
+// rejecting it, or ten minutes have brought no answer.
 base::Handle Prove(base::Loop& loop, kube::Client& client, kube::Credential credential,
                    std::function<void(absl::Status)> done);
 
