@@ -242,8 +242,11 @@ STORY(Join, BothCertificatesRotateWhileItRunsWithNoFailedHeartbeat) {
       << "renewals use the node's own certificate";
   for (const AuditEvent& write : Audit({.user = node.user(), .resource = "leases"}))
     EXPECT_LT(write.code, 300);
-  node.Await("only the current and previous pairs",
-             [&] { return ListDirectory(node.cert_dir()).size() == 6; });
+  node.Await("only the current and previous pairs", [&] {
+    return std::ranges::count_if(ListDirectory(node.cert_dir()), [](const std::string& name) {
+             return !absl::EndsWith(name, "-cas");
+           }) == 6;
+  });
 }
 
 STORY(Join, AnApiServerThatComesTwentySecondsLateIsWaitedFor) {

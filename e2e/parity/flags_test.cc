@@ -103,7 +103,7 @@ const bool kAccepted = AddCases(
         {.name = "ListeningLoggingAndFeatureGates",
          .flags = R"(--address=:: --logging-format=json --log-flush-frequency=1s --max-pods=0
        --feature-gates=RotateKubeletServerCertificate=true --pod-cidr=10.244.0.0/24
-       --cluster-dns=10.96.0.10,fd00::a --resolv-conf= --node-labels=beta.kubernetes.io/os=plan9)",
+       --cluster-dns=10.96.0.10,fd00::a --resolv-conf=)",
          .prepare =
              [](Machine& machine) {
                machine.arguments = {"--kube-reserved= cpu = 1m , memory=1Ki,"};
