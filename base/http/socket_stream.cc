@@ -112,8 +112,7 @@ absl::StatusOr<int> SocketStream::TryHandshake() {
     return absl::InvalidArgumentError("this port speaks HTTPS, not plain HTTP");
   }
   if (reason == SSL_R_CERTIFICATE_VERIFY_FAILED) {
-    return absl::PermissionDeniedError(absl::StrCat(
-        "its certificate is not trusted: ", ServerCertificateError(failed.get()).message()));
+    return absl::PermissionDeniedError(ServerCertificateError(failed.get()).message());
   }
   return absl::UnavailableError(absl::StrCat("the TLS handshake failed: ", TlsError()));
 }

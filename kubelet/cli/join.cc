@@ -79,6 +79,11 @@ void PrintNextSteps(const std::string& root_dir, const kubelet::JoinRequest& req
     Print(
         "This cluster's nodes request their serving certificates, so something must approve "
         "this node's.\n");
+  } else if (outcome != kubelet::JoinOutcome::kRefreshed) {
+    Print(
+        absl::StrCat("The node will serve a self-signed certificate. If the API server verifies "
+                     "nodes, set\nserverTLSBootstrap: true in ",
+                     files.config, ".\n"));
   }
   Print("\nStart the node, if it is not running, before the token expires:\n\n");
   if (root_dir == kubelet::Options().root_dir) {
@@ -113,6 +118,10 @@ int Join(const std::vector<std::string>& args) {
                        "Mooring runs no static pods; use the line for worker nodes");
                  },
              .is_switch = true});
+  flags.Add({.name = "node-name", .set = [](absl::string_view) {
+               return absl::InvalidArgumentError(
+                   "give the name to `mooring run` with --hostname-override");
+             }});
   flags.Require("token");
   if (const absl::Status parsed = flags.Parse(kubelet::UnwrapPastedCommand(args)); !parsed.ok()) {
     return Fail(absl::InvalidArgumentError(kubelet::RedactTokens(std::string(parsed.message()))),

@@ -1,7 +1,11 @@
+#include <unistd.h>
+
+#include <cstdio>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "base/util/text.h"
 #include "kubelet/cli/command.h"
@@ -33,11 +37,23 @@ int Rotate(const std::vector<std::string>& args) {
   if (timeout < absl::Milliseconds(1))
     return Fail(absl::InvalidArgumentError("--timeout must be above zero"), kExitUsage);
 
-  const absl::StatusOr<CertificateInfo> certificate = kubelet::control::Rotate(
+  if (isatty(STDERR_FILENO) != 0) {
+    absl::FPrintF(
+        stderr,
+        "Waiting up to %s for the new certificate; `mooring status` shows what delays it.\n",
+        absl::FormatDuration(timeout));
+  }
+  absl::StatusOr<CertificateInfo> certificate = kubelet::control::Rotate(
       root_dir, kind == "client" ? CertificateKind::kClient : CertificateKind::kServing, timeout);
   if (!certificate.ok()) return Fail(certificate.status());
   const auto live = kubelet::control::GetStatus(root_dir);
   const absl::Duration skew = live.ok() ? live->status.clock_skew : absl::ZeroDuration();
+  // The pair is used before it is stored, which has usually happened by now.
+  if (live.ok()) {
+    const std::optional<CertificateInfo>& latest =
+        kind == "client" ? live->status.client_certificate : live->status.serving_certificate;
+    if (latest) certificate = *latest;
+  }
   Print("The new " + kind + " certificate is in use\n" +
         FormatCertificate(*certificate, absl::Now() + skew) + FormatClockSkew(skew));
   return 0;

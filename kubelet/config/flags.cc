@@ -236,9 +236,19 @@ absl::Status UseStoredJoin(base::Files& files, const std::string& root_dir, Draf
   const auto exists = [&files](const std::string& path) {
     return files.Kind(path).value_or(base::FileKind::kOther) != base::FileKind::kMissing;
   };
-  if (const JoinFiles join(root_dir); exists(join.config)) {
+  const JoinFiles join(root_dir);
+  if (exists(join.config)) {
     draft.options.bootstrap_kubeconfig = join.bootstrap_kubeconfig;
     return ReadConfigFiles(files, join.config, "", draft);
+  }
+  if (exists(join.ca) && exists(base::JoinPath(root_dir, "kubeconfig"))) {
+    draft.options.bootstrap_kubeconfig = join.bootstrap_kubeconfig;
+    draft.options.client_ca_file = join.ca;
+    draft.options.warnings.push_back(
+        absl::StrCat(join.config,
+                     " is missing, so the node runs with default settings; run `mooring join` "
+                     "again to restore it"));
+    return absl::OkStatus();
   }
   if (root_dir == Options().root_dir &&
       (exists(kKubeadmKubeconfig) || exists(kKubeadmBootstrapKubeconfig))) {

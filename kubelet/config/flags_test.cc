@@ -270,6 +270,16 @@ TEST_F(Configuration, WithNoKubeconfigFlagAStoredJoinComesBeforeKubeadmsFiles) {
   EXPECT_EQ(FromFlags({"--kubeconfig=/k"}).pods_per_core, 0);
 }
 
+TEST_F(Configuration, AJoinedNodeThatLostItsJoinYamlStartsWithAWarning) {
+  Put("/node/kubeconfig", "");
+  EXPECT_FALSE(Complete(FromFlags({"--root-dir=/node"})).ok());
+  Put("/node/ca.crt", "");
+  const Options options = Complete(FromFlags({"--root-dir=/node"})).value();
+  EXPECT_EQ(options.kubeconfig, "/node/kubeconfig");
+  EXPECT_EQ(options.client_ca_file, "/node/ca.crt");
+  EXPECT_THAT(options.warnings, testing::ElementsAre(HasSubstr("/node/join.yaml is missing")));
+}
+
 TEST_F(Configuration, TheVersionFlagPrintsOrSetsTheVersion) {
   EXPECT_THAT(RequestedText({"--config=/missing", "--version"}).value(),
               testing::MatchesRegex("Kubernetes v1\\.[0-9]+\\.[0-9]+\\+mooring\\.[0-9.]+\n"));
