@@ -28,7 +28,8 @@ void Waits::Set(absl::string_view part, Wait wait, std::optional<Dependencies> d
   const bool changed =
       !same_advice || entry.wait.message != wait.message || entry.dependencies != wanted;
   wait.since = same_reason ? entry.wait.since : loop_.Now();
-  entry = {std::move(wait), wanted, entry.logged && same_advice};
+  entry = {std::move(wait), wanted, entry.logged && same_advice,
+           same_reason ? entry.since : loop_.Mono()};
   // A hidden wait is logged only if it is set again after its cause has ended.
   if ((changed || !entry.logged) && !FollowsFromAnother(entry)) {
     log_.Verbose(entry.logged ? 2 : 0, "Waiting",
@@ -46,7 +47,7 @@ void Waits::Clear(absl::string_view part, Where where) {
   if (it == entries_.end()) return;
   if (const Entry& entry = it->second; entry.logged) {
     log_.Info("No longer waiting",
-              {{"was", entry.wait.reason}, {"after", loop_.Now() - entry.wait.since}}, where);
+              {{"was", entry.wait.reason}, {"after", loop_.Mono() - entry.since}}, where);
   }
   entries_.erase(it);
   changed_.Emit();

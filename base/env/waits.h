@@ -47,6 +47,7 @@ class Waits {
     Wait wait;
     Dependencies dependencies;
     bool logged = false;  // The log has had this reason and remedy.
+    MonoTime since;       // Unlike the wait's own, it survives a step of the wall clock.
   };
 
   bool FollowsFromAnother(const Entry& entry) const;

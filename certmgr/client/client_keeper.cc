@@ -30,7 +30,7 @@ using Bootstrap = absl::StatusOr<LoadedKubeconfig>;
 
 constexpr absl::Duration kBootstrapInterval = absl::Minutes(1);
 // A tool that rewrites a file in place leaves it incomplete for a moment.
-constexpr absl::Duration kRewriteTime = absl::Seconds(5);
+constexpr absl::Duration kRewriteTime = absl::Seconds(8);
 
 // A bootstrap token is six characters, a dot and sixteen more.
 std::string TokenUser(const std::string& token) {

@@ -13,6 +13,8 @@ namespace {
 
 // Gives someone who is replacing a file by hand the time to finish.
 constexpr absl::Duration kCheckDelay = absl::Seconds(1);
+// A disk that fails to answer a check may have lost the files all the same.
+constexpr absl::Duration kCheckRetry = absl::Seconds(5);
 
 bool IsLost(const absl::Status& read) { return absl::IsNotFound(read) || absl::IsDataLoss(read); }
 
@@ -148,6 +150,9 @@ void StoreWriter::CheckStored() {
         if (IsLost(found.pending) && stored_.pending && stored_.pending->key &&
             !unwritten_.pending) {
           unwritten_.pending = std::move(stored_.pending);
+        }
+        for (const absl::Status& read : {found.pair, found.pending}) {
+          if (!read.ok() && !IsLost(read)) check_waker_.After(kCheckRetry);
         }
         waker_.Soon();
         work_.Reset();

@@ -201,6 +201,26 @@ TEST_P(Healing, AFileThatTheNextStartNeedsIsNamedWhileItDoesNotLoad) {
   }
 }
 
+TEST_P(Healing, PairsThatAreLostWhileTheDiskFailsArePutBack) {
+  Join();
+  invariants.ExcuseLostPairs();
+  world.disk->set_failing(true);
+  world.disk->Erase(world.CurrentFile(certmgr::kServingPrefix));
+  loop.RunFor(Seconds(20));
+  world.disk->set_failing(false);
+  EXPECT_TRUE(loop.RunUntil([&] { return world.Loads(certmgr::kServingPrefix); }, Seconds(10)));
+}
+
+TEST_P(Healing, AServerThatClosesEachConnectionAfterA401IsNotHammered) {
+  Join();
+  int requests = 0;
+  const base::Handle counter = world.network.Subscribe([&](const auto&) { ++requests; });
+  world.network.faults = {.error = 401, .http1 = true};
+  world.network.Cut();
+  loop.RunFor(Minutes(2));
+  EXPECT_LT(requests, 300);
+}
+
 TEST_P(Healing, ADamagedPendingKeyIsPutBack) {
   Join();
   world.controllers.approver = Controllers::Approver::kAbsent;

@@ -25,12 +25,13 @@ void Observer::Look() {
   if (world_.member() == nullptr) return;
 
   const base::MonoTime now = world_.loop.Mono();
+  if (!world_.Waits().empty()) last_wait_ = now;
   const std::map<std::string, base::MonoTime> before = std::exchange(failing_since_, {});
   for (const std::string& failure : world_.Failures()) {
     const auto known = before.find(failure);
     const base::MonoTime since = known == before.end() ? now : known->second;
     failing_since_[failure] = since;
-    if (now - since < kSilenceLimit || !world_.Waits().empty()) continue;
+    if (now - since < kSilenceLimit || now - last_wait_ < kRepairTime) continue;
     violated_(absl::StrCat("the node shows no wait, although for ",
                            absl::FormatDuration(now - since), " ", failure));
     return Pause();

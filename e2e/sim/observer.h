@@ -16,6 +16,8 @@ namespace mooring::sim {
 class Observer {
  public:
   static constexpr absl::Duration kSilenceLimit = absl::Seconds(45);
+  // When the cause that a wait names has ended, the repair may take this long with no wait.
+  static constexpr absl::Duration kRepairTime = absl::Seconds(3);
 
   Observer(World& world, std::function<void(const std::string&)> violated);
 
@@ -30,6 +32,7 @@ class Observer {
   const std::function<void(const std::string&)> violated_;
   int process_ = 0;
   std::map<std::string, base::MonoTime> failing_since_;
+  base::MonoTime last_wait_;  // When the node last showed a wait.
   base::Handle timer_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <set>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "base/env/file_follower.h"
@@ -142,15 +143,24 @@ class ClientImpl final : public Client {
     channel->Observe(
         {.failed = [this](Subject subject, const Wait& wait) { OnChannelFailed(subject, wait); },
          .works = [this](Subject subject) { env_.waits.Clear(PartFor(subject)); },
-         .connected =
-             [this] {
-               if (outage_) recovery_.Soon();
-               outage_ = false;
-             }});
+         .connected = [this] { OnConnected(); }});
     channel_ = std::move(channel);
     outage_ = false;
     recovery_.Soon();
     env_.waits.Clear(PartFor(Subject::kCredential));
+  }
+
+  // A server that closes the connection after each error is connected to again and again, so only
+  // the end of a failure to connect wakes the components without a limit.
+  void OnConnected() {
+    if (std::exchange(channel_failed_, false)) next_recovery_ = env_.loop.Mono();
+    NoteSuccess();
+  }
+
+  void NoteSuccess() {
+    if (!std::exchange(outage_, false) || env_.loop.Mono() < next_recovery_) return;
+    next_recovery_ = env_.loop.Mono() + kRecoveryInterval;
+    recovery_.Soon();
   }
 
   std::string PartFor(Subject subject) const {
@@ -165,7 +175,7 @@ class ClientImpl final : public Client {
   bool idle() const { return exchanges_->empty() && env_.loop.Mono() - last_request_ >= kIdleTime; }
 
   void OnChannelFailed(Subject subject, const Wait& wait) {
-    outage_ = true;
+    outage_ = channel_failed_ = true;
     if (!idle_check_) ScheduleIdleCheck();
     if (!idle()) env_.waits.Set(PartFor(subject), wait);
   }
@@ -222,12 +232,8 @@ class ClientImpl final : public Client {
     const bool redirected = status / 100 == 3;
     if (status == 0 || redirected || status == 401 || status == 429 || status >= 500) {
       outage_ = true;
-    } else if (outage_) {
-      outage_ = false;
-      if (const base::MonoTime now = env_.loop.Mono(); next_recovery_ <= now) {
-        next_recovery_ = now + kRecoveryInterval;
-        recovery_.Soon();
-      }
+    } else {
+      NoteSuccess();
     }
     // A redirect does not come from the API server, so it says nothing about the credential.
     if (status != 0 && !redirected) answered_.Emit(status);
@@ -267,7 +273,8 @@ class ClientImpl final : public Client {
   Cluster given_cluster_;
   Servers servers_;
   Counts counts_;
-  bool outage_ = false;  // Something has failed since the last success.
+  bool outage_ = false;          // Something has failed since the last success.
+  bool channel_failed_ = false;  // Connecting has failed since it last succeeded.
   base::MonoTime next_recovery_;
   base::MonoTime last_request_;  // When a request last began or ended.
   std::set<std::string> logged_warnings_;
