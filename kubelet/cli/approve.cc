@@ -9,12 +9,12 @@
 #include "base/http/http_server.h"
 #include "base/net/ip.h"
 #include "base/thread/hook_runner.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
 #include "certmgr/approver/controller.h"
 #include "kubelet/cli/approver_setup.h"
 #include "kubelet/cli/command.h"
 #include "kubelet/cli/commands.h"
-#include "base/util/text.h"
 
 namespace mooring::cli {
 namespace {
