@@ -66,6 +66,7 @@ inline constexpr WaitReason kWaitReasons[] = {
     {"NodeDeletedRepeatedly", {.needs = Need::kCredential, .blocks = Need::kNode}},
     {"NodeNotCreated", {.needs = Need::kCredential, .blocks = Need::kNode}},
     {"NodeNotRead", {.needs = Need::kCredential, .blocks = Need::kNode}},
+    {"NodeNotReadyYet"},
     {"NodeWatchRefused", {.needs = Need::kCredential, .blocks = Need::kNode}},
     {"NotReady"},
     {"RegistrationRefused", {.needs = Need::kCredential, .blocks = Need::kNode}},

@@ -130,6 +130,7 @@ class ClientKeeper final : public Keeper {
 
     std::vector<std::string> paths = UserFiles(bootstrap);
     paths.push_back(config_.bootstrap_kubeconfig);
+    if (bootstrap_cluster_) paths.push_back(bootstrap_cluster_->ca_file);
     return {paths, IsBroken(bootstrap.status())};
   }
 

@@ -92,13 +92,19 @@ CaTracker::CaTracker(base::Env& env, const CertificateSlot& slot, kube::Client& 
 
 void CaTracker::Reconcile() {
   const std::shared_ptr<const base::KeyPair> pair = slot_.pair();
-  // A pair that Mooring does not renew needs no record.
-  if (!record_ || !pair || !slot_.next_rotation()) return;
   const absl::StatusOr<std::vector<base::Certificate>> cas =
       base::ParseCertificates(client_.ca_pem());
   if (!cas.ok()) return;
+  if (client_.ca_pem() != ca_pem_) {
+    former_cas_ = base::ParseCertificates(std::exchange(ca_pem_, client_.ca_pem()))
+                      .value_or(std::vector<base::Certificate>());
+  }
+  // A pair that Mooring does not renew needs no record.
+  if (!record_ || !pair || !slot_.next_rotation()) return;
   if (CaRecord current = MakeCaRecord(*pair, *cas); current.certificate != record_->certificate) {
-    if (current.ca_keys != predated_keys_ && PredatesCas(*pair, *cas)) {
+    // The CA may have left the bundle between signing the pair and the node's fetching it.
+    const bool signer_left = SignedByAny(*pair, former_cas_) && !SignedByAny(*pair, *cas);
+    if (current.ca_keys != predated_keys_ && (signer_left || PredatesCas(*pair, *cas))) {
       // The record then lists no CA, so that all of them count as new.
       predated_keys_ = std::exchange(current.ca_keys, {});
     }

@@ -61,6 +61,8 @@ class CaTracker {
 
   std::optional<CaRecord> record_;  // Unset until the file has been read.
   bool saved_ = true;
+  std::string ca_pem_;                         // The bundle as last seen.
+  std::vector<base::Certificate> former_cas_;  // The bundle before that one.
   // The CAs that a pair last predated. That counts once, since a CA's dates may be in the future.
   std::set<std::string> predated_keys_;
   std::shared_ptr<const base::KeyPair> overtaken_;  // The pair that should be renewed, or null.

@@ -44,7 +44,11 @@ void CertificateSlot::WatchDates() {
   if (!held_.pair) return;
   // A clock that is set can make any pair valid or invalid.
   waker_.PollWallClock();
-  if (usable()) waker_.At(held_.pair->leaf().not_after - clock_.skew());
+  if (usable()) {
+    waker_.At(held_.pair->leaf().not_after - clock_.skew());
+  } else {
+    waker_.After(absl::Seconds(2));  // The port serves nobody until this notices such a change.
+  }
   if (announced_ == validity()) return;
   announced_ = validity();
   changed_.Emit();

@@ -1,5 +1,6 @@
 // How soon each fault heals. Time is virtual, so the bounds are exact and cost nothing to wait for.
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -219,6 +220,46 @@ TEST_P(Healing, AServerThatClosesEachConnectionAfterA401IsNotHammered) {
   world.network.Cut();
   loop.RunFor(Minutes(2));
   EXPECT_LT(requests, 300);
+}
+
+TEST_P(Healing, AWatchThatStallsOverHttp1WithinFortySeconds) {
+  world.network.faults.http1 = true;
+  world.controllers.approver = Controllers::Approver::kAbsent;
+  world.Start();
+  loop.RunFor(Minutes(1));
+  world.network.Stall();
+  world.controllers.approver = Controllers::Approver::kPrompt;
+  EXPECT_EQ(world.Heal(Seconds(40)), "");
+}
+
+TEST_P(Healing, ACertificateThatArrivesAfterItsCaHasLeftIsRenewed) {
+  Join();
+  world.network.faults.watch_lag = Seconds(5);
+  const size_t before = Csrs();
+  ASSERT_TRUE(world.member()->serving_keeper()->Rotate().ok());
+  const auto all_signed = [&] {
+    return Csrs() > before &&
+           std::ranges::all_of(world.server.Names(kube::kCsrs), [&](const auto& name) {
+             return !world.server.Find<api::Csr>(kube::kCsrs, name)->status().certificate().empty();
+           });
+  };
+  ASSERT_TRUE(loop.RunUntil(all_signed, Seconds(3)));
+  world.ReplaceCa();  // In the same second, so that the dates reveal nothing.
+  world.network.faults = {};
+  loop.RunFor(Seconds(30));
+  EXPECT_EQ(world.Heal(Seconds(15)), "");
+}
+
+TEST_P(Healing, ANodeThatOnlySlowStepsKeepFromRegisteringSaysSo) {
+  Join();
+  world.network.faults.error = 500;
+  world.server.Erase(kube::kNodes, kNodeName);
+  ASSERT_TRUE(loop.RunUntil([&] { return world.Waiting("NodeNotRead"); }, Seconds(45)));
+  EXPECT_FALSE(world.Waiting("NodeNotReadyYet"));
+  world.network.faults = {.hung_path = "/nodes", .hung_method = "POST"};
+  EXPECT_TRUE(loop.RunUntil([&] { return world.Waiting("NodeNotReadyYet"); }, Seconds(20)));
+  world.network.faults = {};
+  EXPECT_EQ(world.Heal(Minutes(1)), "");
 }
 
 TEST_P(Healing, ADamagedPendingKeyIsPutBack) {

@@ -164,8 +164,10 @@ class Scenario {
       world_.server.Compact();
       network.Cut();
     });
+    // A watch that is replaced lags anew, and no node can know of a change that it has not heard
+    // of. Two lags in a row must therefore stay within the observer's limit.
     Add("stale watches", [this, &network] {
-      network.faults.watch_lag = Pick({absl::Seconds(2), absl::Seconds(30)});
+      network.faults.watch_lag = Pick({absl::Seconds(2), absl::Seconds(20)});
     });
     Add("CA replaced", [this] { world_.ReplaceCa(); });
     Add("slow link", [this, &network] {

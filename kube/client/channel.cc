@@ -113,6 +113,7 @@ void Channel::OnConnected(std::shared_ptr<Link> link) {
   env_.log.Verbose(2, "Connected to the API server",
                    {{"endpoint", link->endpoint().ToString()},
                     {"protocol", link->connection().multiplexed() ? "HTTP/2" : "HTTP/1.1"}});
+  servers_.has_pings = link->connection().multiplexed();
   if (links_.empty()) {
     served_ = false;
     failures_ = 0;

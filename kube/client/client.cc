@@ -123,6 +123,7 @@ class ClientImpl final : public Client {
     return servers_.changed.Subscribe(std::move(callback));
   }
 
+  bool has_pings() const override { return servers_.has_pings; }
   absl::Duration round_trip() const override { return servers_.round_trip.get(); }
   std::string endpoint() const override { return channel_ ? channel_->url() : ""; }
   const Counts& counts() const override { return counts_; }

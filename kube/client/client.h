@@ -73,6 +73,8 @@ class Client {
   // Called when the cluster or its CAs have changed.
   virtual base::Handle OnClusterChanged(std::function<void()> callback) = 0;
 
+  // False over HTTP/1.1, where only its time limit reveals that a stream has stalled.
+  virtual bool has_pings() const { return true; }
   // The network's round-trip time as last measured, or zero before the first connection.
   virtual absl::Duration round_trip() const { return absl::ZeroDuration(); }
   // Extends a time limit that suits a fast link by what this link needs for `requests` requests in

@@ -35,6 +35,8 @@ namespace {
 
 // The reflector ends a watch itself this long after the server should have.
 constexpr absl::Duration kWatchGrace = absl::Seconds(15);
+// How long a watch lasts when no ping would reveal that a proxy has stopped forwarding it.
+constexpr absl::Duration kUnpingedWatch = absl::Seconds(20);
 // A watch has proved to work when it brings an event or lasts this long.
 constexpr absl::Duration kShortWatch = absl::Seconds(5);
 constexpr absl::Duration kNotCurrentLimit = absl::Seconds(30);
@@ -204,8 +206,11 @@ class Reflector {
   }
 
   void Watch() {
-    const absl::Duration length = absl::Trunc(
-        base::RandomBetween(env_.loop, absl::Minutes(5), absl::Minutes(10)), absl::Seconds(1));
+    const absl::Duration length =
+        client_.has_pings()
+            ? absl::Trunc(base::RandomBetween(env_.loop, absl::Minutes(5), absl::Minutes(10)),
+                          absl::Seconds(1))
+            : kUnpingedWatch;
     Request request = CollectionRequest(
         collection_, absl::StrCat("watch=true&allowWatchBookmarks=true&resourceVersion=",
                                   base::PercentEncode(version_),
@@ -224,7 +229,7 @@ class Reflector {
   absl::Status OnWatchBytes(absl::string_view bytes) {
     if (!watch_->begun) {
       watch_->begun = true;
-      watch_->proof_timer = env_.loop.After(kShortWatch, [this] { OnWatchProved(); });
+      watch_->proof_timer = env_.loop.After(kShortWatch, [this] { OnWatchLasted(); });
       ReportWorking();
     }
     watch_->frames.Append(bytes);
@@ -239,6 +244,15 @@ class Reflector {
       if (event.type == WatchEvent::Type::kChanged) Notify(callbacks_.changed, event.object);
       if (event.type == WatchEvent::Type::kDeleted) Notify(callbacks_.deleted, event.object);
     }
+  }
+
+  void OnWatchLasted() {
+    OnWatchProved();
+    // The watch may have been planned before the client learnt which protocol it would get.
+    if (client_.has_pings() || watch_->planned_end <= env_.loop.Mono() + kUnpingedWatch) return;
+    watchdog_.Expect(NotCurrentLimit());
+    waker_.Soon();
+    watch_.reset();
   }
 
   void OnWatchProved() {

@@ -1,5 +1,6 @@
 #include "kubelet/core/member.h"
 
+#include "kubelet/core/readiness_watch.h"
 #include "kubelet/core/serving_condition.h"
 #include "kubelet/core/wait_events.h"
 
@@ -21,6 +22,7 @@ Member::Member(Wiring wiring)
                                              .host = std::move(wiring.host),
                                              .port = port_,
                                              .node_deleted = std::move(wiring.node_deleted)})),
+      readiness_(std::make_unique<ReadinessWatch>(env_, informer_)),
       wait_events_(std::make_unique<WaitEvents>(env_, *events_, config_.status.node_name)) {
   const auto emit = [this] { changed_.Emit(); };
   if (config_.serving) {
