@@ -41,7 +41,9 @@ void LeaseKeeper::Reconcile() {
   if (node == nullptr) {
     // A new Node most likely has no Lease, and trying to create it saves a read.
     if (view.current()) must_read_ = false;
-    stored_.reset();
+    // A restore of etcd may be what took the Node, and no read of the Lease will follow to show it.
+    if (std::exchange(stored_, std::nullopt)) context_.client.lease_versions().Emit("");
+    retry_.Succeeded();
     pacer_.Reset();
     return watchdog_.Satisfy();
   }

@@ -16,6 +16,7 @@ using Answer = CsrTracker::Answer;
 
 // The reason for a refusal ends up in a file, an Event and a condition of the Node.
 constexpr size_t kMaxReasonSize = 512;
+constexpr absl::Duration kRelistDelay = absl::Seconds(25);
 
 const api::CsrCondition* FindTrue(const api::Csr& csr, absl::string_view type) {
   for (const api::CsrCondition& condition : csr.status().conditions()) {
@@ -92,6 +93,11 @@ void CsrTracker::OnFiled(const absl::StatusOr<api::Csr>& reply) {
                  {"names", ListAlternativeNames(request_.names)}});
   Watch(reply->metadata().resource_version());
   OnSeen(*reply);
+  // Heartbeats reveal a restore of etcd only if it undoes one of them, so an early one needs a
+  // list.
+  relist_ = env_.loop.After(kRelistDelay, [this] {
+    if (filed_ && !answer_) Watch("");
+  });
 }
 
 void CsrTracker::Watch(const std::string& resource_version) {

@@ -88,6 +88,7 @@ class CsrTracker {
   base::Waker waker_;
   kube::Retry retry_;
   base::Handle work_;
+  base::Handle relist_;
   std::optional<kube::Informer<api::Csr>> informer_;
 };
 

@@ -60,10 +60,10 @@ bool OvertakenByCaRotation(const CaRecord& record, const base::KeyPair& pair,
 }
 
 bool PredatesCas(const base::KeyPair& pair, const std::vector<base::Certificate>& cas) {
-  const auto is_younger = [&](const base::Certificate& ca) {
-    return ca.not_before > pair.leaf().not_before;
+  const auto is_no_older = [&](const base::Certificate& ca) {
+    return ca.not_before >= pair.leaf().not_before;
   };
-  return std::ranges::any_of(cas, is_younger) && !SignedByAny(pair, cas);
+  return std::ranges::any_of(cas, is_no_older) && !SignedByAny(pair, cas);
 }
 
 CaTracker::CaTracker(base::Env& env, const CertificateSlot& slot, kube::Client& client,

@@ -32,7 +32,7 @@ CaRecord MakeCaRecord(const base::KeyPair& pair, const std::vector<base::Certifi
 bool OvertakenByCaRotation(const CaRecord& record, const base::KeyPair& pair,
                            const std::vector<base::Certificate>& cas);
 
-// Whether none of the CAs signed `pair` and one of them is younger than it. For a pair that has no
+// Whether none of the CAs signed `pair` and one of them is no older than it. For a pair that has no
 // record, this is the sign that the CA was replaced after the pair was issued.
 bool PredatesCas(const base::KeyPair& pair, const std::vector<base::Certificate>& cas);
 

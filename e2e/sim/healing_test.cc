@@ -255,9 +255,9 @@ TEST_P(Healing, ANodeThatOnlySlowStepsKeepFromRegisteringSaysSo) {
   world.network.faults.error = 500;
   world.server.Erase(kube::kNodes, kNodeName);
   ASSERT_TRUE(loop.RunUntil([&] { return world.Waiting("NodeNotRead"); }, Seconds(45)));
-  EXPECT_FALSE(world.Waiting("NodeNotReadyYet"));
+  EXPECT_FALSE(world.Waiting("Recovering"));
   world.network.faults = {.hung_path = "/nodes", .hung_method = "POST"};
-  EXPECT_TRUE(loop.RunUntil([&] { return world.Waiting("NodeNotReadyYet"); }, Seconds(20)));
+  EXPECT_TRUE(loop.RunUntil([&] { return world.Waiting("Recovering"); }, Seconds(26)));
   world.network.faults = {};
   EXPECT_EQ(world.Heal(Minutes(1)), "");
 }

@@ -1,5 +1,6 @@
 #include "e2e/sim/observer.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -25,13 +26,16 @@ void Observer::Look() {
   if (world_.member() == nullptr) return;
 
   const base::MonoTime now = world_.loop.Mono();
-  if (!world_.Waits().empty()) last_wait_ = now;
+  for (const Wait& wait : world_.Waits()) {
+    const bool slow = wait.reason == "OperationOverdue";
+    excused_until_ = std::max(excused_until_, now + (slow ? kTimeToNextOverdue : kRepairTime));
+  }
   const std::map<std::string, base::MonoTime> before = std::exchange(failing_since_, {});
   for (const std::string& failure : world_.Failures()) {
     const auto known = before.find(failure);
     const base::MonoTime since = known == before.end() ? now : known->second;
     failing_since_[failure] = since;
-    if (now - since < kSilenceLimit || now - last_wait_ < kRepairTime) continue;
+    if (now - since < kSilenceLimit || now < excused_until_) continue;
     violated_(absl::StrCat("the node shows no wait, although for ",
                            absl::FormatDuration(now - since), " ", failure));
     return Pause();

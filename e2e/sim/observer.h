@@ -18,6 +18,8 @@ class Observer {
   static constexpr absl::Duration kSilenceLimit = absl::Seconds(45);
   // When the cause that a wait names has ended, the repair may take this long with no wait.
   static constexpr absl::Duration kRepairTime = absl::Seconds(3);
+  // If that cause was an overdue operation, the next one may take this long to become overdue too.
+  static constexpr absl::Duration kTimeToNextOverdue = absl::Seconds(35);
 
   Observer(World& world, std::function<void(const std::string&)> violated);
 
@@ -32,7 +34,7 @@ class Observer {
   const std::function<void(const std::string&)> violated_;
   int process_ = 0;
   std::map<std::string, base::MonoTime> failing_since_;
-  base::MonoTime last_wait_;  // When the node last showed a wait.
+  base::MonoTime excused_until_;  // By the waits that the node has shown.
   base::Handle timer_;
 };
 

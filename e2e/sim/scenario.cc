@@ -164,10 +164,8 @@ class Scenario {
       world_.server.Compact();
       network.Cut();
     });
-    // A watch that is replaced lags anew, and no node can know of a change that it has not heard
-    // of. Two lags in a row must therefore stay within the observer's limit.
     Add("stale watches", [this, &network] {
-      network.faults.watch_lag = Pick({absl::Seconds(2), absl::Seconds(20)});
+      network.faults.watch_lag = Pick({absl::Seconds(2), absl::Seconds(30)});
     });
     Add("CA replaced", [this] { world_.ReplaceCa(); });
     Add("slow link", [this, &network] {
@@ -281,9 +279,13 @@ class Scenario {
     // A fault may take a while to show, so an early look proves nothing.
     loop_.RunFor(kHealingTime - absl::Seconds(15));
     const base::MonoTime deadline = loop_.Mono() + kLongestBackOff;
-    while (BackingOff() && loop_.Mono() < deadline) loop_.RunFor(absl::Seconds(1));
-    if (const std::string left = world_.Heal(absl::Seconds(15)); !left.empty())
-      return invariants_.Violate("it has not healed: " + left);
+    std::string left;
+    // The end of one back-off may bring another into view.
+    do {
+      while (BackingOff() && loop_.Mono() < deadline) loop_.RunFor(absl::Seconds(1));
+      left = world_.Heal(absl::Seconds(15));
+    } while (BackingOff() && loop_.Mono() < deadline);
+    if (!left.empty()) return invariants_.Violate("it has not healed: " + left);
     loop_.RunFor(absl::Seconds(1));
     invariants_.CheckSettled();
     observer_.Pause();

@@ -133,11 +133,12 @@ std::vector<std::string> World::VisibleFailures() const {
 
 std::vector<std::string> World::Failures() const {
   std::vector<std::string> failures = VisibleFailures();
-  if (!Loads(certmgr::kClientPrefix) || !Loads(certmgr::kServingPrefix) ||
-      !absl::StrContains(disk->contents().Read(options.kubeconfig).value_or(""),
-                         CurrentFile(certmgr::kClientPrefix))) {
-    failures.emplace_back("a credential is not on the disk");
-  }
+  const bool has_kubeconfig = absl::StrContains(
+      disk->contents().Read(options.kubeconfig).value_or(""), CurrentFile(certmgr::kClientPrefix));
+  if (member_->client_keeper().slot().pair() && !(has_kubeconfig && Loads(certmgr::kClientPrefix)))
+    failures.emplace_back("its client credential is not on the disk");
+  if (port_certificate_ && !Loads(certmgr::kServingPrefix))
+    failures.emplace_back("its serving certificate is not on the disk");
   // The text names the node's version, so a copy that lags but moves is a new failure each time.
   const std::optional<api::Node> stored = node();
   const api::Node* copy = member_->informer().node();

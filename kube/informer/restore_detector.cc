@@ -11,6 +11,9 @@
 namespace mooring::kube {
 namespace {
 
+// A watch event that came this shortly before the reply to a heartbeat may be the later write.
+constexpr absl::Duration kHeartbeatTime = absl::Seconds(1);
+
 // Naming one object lets the server read one key of etcd, and the label selector keeps that object
 // out of the reply. The caller's own field selector stays, since its permission may depend on it.
 ListOptions EmptySelection(const ListOptions& collection) {
@@ -44,6 +47,7 @@ RestoreDetector::RestoreDetector(base::Loop& loop, Client& client, const ListOpt
 
 void RestoreDetector::SetPosition(absl::string_view resource_version) {
   position_ = VersionNumber(resource_version);
+  position_set_at_ = loop_.Mono();
   if (position_ == 0) {
     position_at_last_heartbeat_ = 0;
     probe_.Reset();
@@ -69,11 +73,12 @@ void RestoreDetector::OnLease(uint64_t version) {
   const uint64_t previous = std::exchange(lease_version_, version);
   if (version < previous) return restored_();
   if (version == previous || position_ == 0) return;
-  // This heartbeat was sent after the last one ended, so it should be newer than all that the watch
-  // had seen by then. If not, only a probe can tell a restore from Leases with an etcd of their
-  // own.
-  const bool in_order = version > position_at_last_heartbeat_;
+  // A heartbeat should be newer than all that the watch had seen when it was sent. If heartbeats
+  // never are, the Leases have an etcd of their own, and only a probe can reveal a restore.
+  const bool settled = loop_.Mono() - position_set_at_ > client_.AllowForLink(kHeartbeatTime);
+  const bool in_order = version > (settled ? position_ : position_at_last_heartbeat_);
   position_at_last_heartbeat_ = position_;
+  if (std::exchange(was_in_order_, in_order) && !in_order) return restored_();
   ProbeAfter(in_order ? client_.AllowForLink(kProbeInterval) : absl::ZeroDuration());
 }
 

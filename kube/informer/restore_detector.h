@@ -50,7 +50,9 @@ class RestoreDetector {
   const ListOptions empty_selection_;
   const std::function<void()> restored_;
   uint64_t position_ = 0;
+  base::MonoTime position_set_at_;
   uint64_t lease_version_ = 0;
+  bool was_in_order_ = false;  // The last heartbeat was newer than the position.
   uint64_t position_at_last_heartbeat_ = 0;
   base::Handle probe_;  // The timer, and then the request.
   base::Handle lease_subscription_;

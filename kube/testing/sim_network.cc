@@ -141,7 +141,7 @@ class SimNetwork::SimConnection final : public kube::Connection {
           },
           kHeaderSize);
       const auto watch_time = reply.status == 200 ? ModelServer::WatchTime(request) : std::nullopt;
-      Data(reply.body, watch_time ? network.faults.watch_lag : absl::ZeroDuration());
+      Data(reply.body, absl::ZeroDuration());
       if (!watch_time) return End(absl::OkStatus());
       OpenStream& stream = state->streams.at(id);
       stream.watch = network.server_.Follow(

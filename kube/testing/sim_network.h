@@ -30,7 +30,7 @@ class SimNetwork final : public kube::Transport {
     int error = 0;  // The HTTP status with which `error_percent` of requests are turned away.
     int error_percent = 100;
     int lost_reply_percent = 0;  // The request is served, and then its stream breaks.
-    absl::Duration watch_lag;    // How late the events of a watch are.
+    absl::Duration watch_lag;    // How late the events are that follow the start of a watch.
     absl::Duration round_trip;   // This is added to the usual 2 to 40 ms.
     int bytes_per_second = 0;    // The speed of each request and reply. 0 means no limit.
     // If `hung_path` is set, a request whose target contains it is neither served nor answered, as

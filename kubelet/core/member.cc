@@ -1,6 +1,6 @@
 #include "kubelet/core/member.h"
 
-#include "kubelet/core/readiness_watch.h"
+#include "kubelet/core/recovery_watch.h"
 #include "kubelet/core/serving_condition.h"
 #include "kubelet/core/wait_events.h"
 
@@ -22,7 +22,8 @@ Member::Member(Wiring wiring)
                                              .host = std::move(wiring.host),
                                              .port = port_,
                                              .node_deleted = std::move(wiring.node_deleted)})),
-      readiness_(std::make_unique<ReadinessWatch>(env_, informer_)),
+      recovery_(std::make_unique<RecoveryWatch>(env_, informer_, *presence_,
+                                                config_.status.node_lease_duration)),
       wait_events_(std::make_unique<WaitEvents>(env_, *events_, config_.status.node_name)) {
   const auto emit = [this] { changed_.Emit(); };
   if (config_.serving) {

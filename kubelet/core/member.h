@@ -19,7 +19,7 @@
 
 namespace mooring::kubelet {
 
-class ReadinessWatch;
+class RecoveryWatch;
 class ServingCondition;
 class WaitEvents;
 
@@ -69,7 +69,7 @@ class Member {
   std::unique_ptr<certmgr::Keeper> serving_keeper_;
   std::unique_ptr<nodestatus::Presence> presence_;
   std::unique_ptr<ServingCondition> serving_condition_;
-  std::unique_ptr<ReadinessWatch> readiness_;
+  std::unique_ptr<RecoveryWatch> recovery_;
   std::unique_ptr<WaitEvents> wait_events_;
   std::vector<base::Handle> subscriptions_;
 };
