@@ -254,10 +254,11 @@ TEST_P(Healing, ANodeThatOnlySlowStepsKeepFromRegisteringSaysSo) {
   Join();
   world.network.faults.error = 500;
   world.server.Erase(kube::kNodes, kNodeName);
-  ASSERT_TRUE(loop.RunUntil([&] { return world.Waiting("NodeNotRead"); }, Seconds(45)));
+  loop.RunFor(Seconds(30));
+  EXPECT_TRUE(world.Waiting("NodeNotRead"));
   EXPECT_FALSE(world.Waiting("Recovering"));
   world.network.faults = {.hung_path = "/nodes", .hung_method = "POST"};
-  EXPECT_TRUE(loop.RunUntil([&] { return world.Waiting("Recovering"); }, Seconds(26)));
+  EXPECT_TRUE(loop.RunUntil([&] { return world.Waiting("Recovering"); }, Seconds(15)));
   world.network.faults = {};
   EXPECT_EQ(world.Heal(Minutes(1)), "");
 }

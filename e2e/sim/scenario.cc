@@ -29,6 +29,8 @@ constexpr const char* kBackOffs[] = {
     "CsrDenied",         "CsrFailed",   "IssuedCertificateUnusable", "NodeDeletedRepeatedly",
     "AddressesFlapping", "WritesUndone"};
 constexpr absl::Duration kHungOperation = absl::Minutes(2);
+// Nobody restores etcd sooner than this after taking the backup.
+constexpr absl::Duration kShortestRestore = absl::Seconds(30);
 // Report periods are spread up to this.
 constexpr absl::Duration kLongestReportPeriod = absl::Seconds(460);
 
@@ -212,6 +214,7 @@ class Scenario {
       });
     });
     Add("etcd restored", [this] {
+      if (loop_.Mono() < snapshot_time_ + kShortestRestore) return;
       invariants_.ExcuseLateNews();
       invariants_.ExcuseLostKeys();
       world_.server.Restore(snapshot_);
@@ -289,7 +292,10 @@ class Scenario {
     loop_.RunFor(absl::Seconds(1));
     invariants_.CheckSettled();
     observer_.Pause();
-    if (loop_.OneIn(2)) snapshot_ = world_.server.TakeSnapshot();
+    if (loop_.OneIn(2)) {
+      snapshot_ = world_.server.TakeSnapshot();
+      snapshot_time_ = loop_.Mono();
+    }
 
     const absl::Duration rest = Pick({absl::ZeroDuration(), absl::Minutes(10), absl::Minutes(50)});
     for (const base::MonoTime end = loop_.Mono() + rest; loop_.Mono() < end;) {
@@ -312,6 +318,7 @@ class Scenario {
   Invariants invariants_{world_};
   Observer observer_{world_, [this](const std::string& what) { invariants_.Violate(what); }};
   ModelServer::Snapshot snapshot_ = world_.server.TakeSnapshot();
+  base::MonoTime snapshot_time_;
   std::vector<std::pair<std::string, std::function<void()>>> faults_;
   bool disk_hung_ = false;
   std::optional<std::string> good_kubeconfig_;  // Set while the one on the disk is damaged.

@@ -267,6 +267,15 @@ TEST_F(InformerTest, AHeartbeatOlderThanTheWatchIsCheckedWithAProbe) {
   EXPECT_FALSE(watch.open);
 }
 
+TEST_F(InformerTest, AHeartbeatThatFallsBehindTheWatchNeedsNoProbe) {
+  Sent& watch = Sync();
+  Heartbeat(101);
+  watch.Data(Event("MODIFIED", "a", 110));
+  loop_.RunFor(Seconds(5));
+  Heartbeat(102);
+  EXPECT_FALSE(watch.open);
+}
+
 TEST_F(InformerTest, ItPollsWhileTheServersCacheIsAheadOfARestoredEtcd) {
   Sync();
   Answer(kProbe, Page(50), RestoreDetector::kProbeInterval);

@@ -78,7 +78,7 @@ void RestoreDetector::OnLease(uint64_t version) {
   const bool settled = loop_.Mono() - position_set_at_ > client_.AllowForLink(kHeartbeatTime);
   const bool in_order = version > (settled ? position_ : position_at_last_heartbeat_);
   position_at_last_heartbeat_ = position_;
-  if (std::exchange(was_in_order_, in_order) && !in_order) return restored_();
+  if (std::exchange(was_in_order_, version > position_) && !in_order) return restored_();
   ProbeAfter(in_order ? client_.AllowForLink(kProbeInterval) : absl::ZeroDuration());
 }
 
