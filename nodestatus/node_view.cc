@@ -11,6 +11,8 @@ namespace {
 
 // How far the watch may trail the reply to a write, on a fast link.
 constexpr absl::Duration kWatchLag = absl::Seconds(10);
+// A watch that trails by this much is reported.
+constexpr absl::Duration kWatchLagLimit = absl::Seconds(30);
 
 }  // namespace
 
@@ -27,10 +29,18 @@ NodeView::NodeView(base::Env& env, kube::Client& client, kube::NodeInformer& inf
                            " --as=system:node:" + name() +
                            " --as-group=system:nodes) and the API server's health (kubectl get "
                            "--raw /readyz?verbose)"}),
+      watch_trails_(env, "node-watch-trails",
+                    {.reason = base::Reason("WatchNotCurrent"),
+                     .message = "the watch of Node " + name() +
+                                " has not brought this node's own write after 30s",
+                     .remedy = "check the API server's load (kubectl get --raw '/readyz?verbose') "
+                               "and any proxy that buffers replies"}),
       informer_changed_(informer.Subscribe([this] { OnInformerChanged(); })) {}
 
 void NodeView::OnInformerChanged() {
   const api::Node* node = informer_.node();
+  if (node == nullptr || node->metadata().resource_version() != informer_version_)
+    watch_trails_.Satisfy();
   if (node == nullptr) {
     if (present_) MarkStale();
     present_ = false;
@@ -41,6 +51,7 @@ void NodeView::OnInformerChanged() {
   if (went_back || WasDeleted(*node)) return MarkStale();
   if (IsOlder(informer_version_, version())) return ExpectWatchToCatchUp();
   watch_deadline_.Reset();
+  watch_trails_.Satisfy();
   Adopt(*node);
 }
 
@@ -66,6 +77,7 @@ void NodeView::Adopt(api::Node node) {
 
 // If the watch never brings the version that the view has, a restore of etcd may have erased it.
 void NodeView::ExpectWatchToCatchUp() {
+  watch_trails_.Expect(kWatchLagLimit + TransferAllowance(last_seen_.ByteSizeLong()));
   if (watch_deadline_) return;
   watch_deadline_ =
       env_.loop.After(kWatchLag + TransferAllowance(last_seen_.ByteSizeLong()), [this] {

@@ -62,6 +62,7 @@ class NodeView {
   base::Waker waker_;
   kube::Retry retry_;
   RequestWatchdog watchdog_;
+  base::Watchdog watch_trails_;
   base::Handle informer_changed_;
   base::Handle watch_deadline_;
   base::Handle read_;

@@ -93,6 +93,7 @@ void Rotator::SetGoal(Goal goal) {
   // This cannot wait for Reconcile, since the old client may be about to go. A proof does not use
   // it.
   if (goal.names != goal_.names || (goal.requester != goal_.requester && !proof_)) CancelCsr();
+  if (goal_.names && !goal.names) names_lost_ = env_.loop.Mono();
   goal_ = std::move(goal);
   waker_.Soon();
 }
@@ -156,7 +157,7 @@ void Rotator::Reconcile() {
       break;
     case State::kIdle:
       CancelCsr();
-      Show(std::nullopt);
+      ShowLastingObstacle();
       if (slot_.next_rotation()) {
         waker_.At(*slot_.next_rotation() - env_.cluster_clock.skew());
         waker_.At(monotonic_rotation_);
@@ -185,6 +186,14 @@ void Rotator::Reconcile() {
     const kube::Client* client = goal_.requester.client;
     progress_.Expect(client == nullptr ? kProgressLimit : client->AllowForLink(kProgressLimit));
   }
+}
+
+// While the names are unknown, nothing shows whether the pair in use still has the right ones.
+void Rotator::ShowLastingObstacle() {
+  const base::MonoTime due = names_lost_ + kProgressLimit;
+  const bool lasting = !goal_.names && env_.loop.Mono() >= due;
+  if (!goal_.names && !lasting) waker_.At(due);
+  Show(lasting ? goal_.obstacle : std::nullopt);
 }
 
 // An earlier process may have stored a new pair and stopped before it removed the pending key.

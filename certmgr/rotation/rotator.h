@@ -95,6 +95,7 @@ class Rotator {
   absl::Time BackoffEnd() const;
 
   void Reconcile();
+  void ShowLastingObstacle();
   void FinishInterruptedRotation();
   void PrepareKey();
   void TrackCsr();
@@ -113,6 +114,7 @@ class Rotator {
   const Config config_;
   const PairStore store_;
   Goal goal_;
+  base::MonoTime names_lost_ = env_.loop.Mono();  // When the goal last had names, or the start.
   bool forced_ = false;
 
   // About the pair in the slot.

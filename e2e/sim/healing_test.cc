@@ -263,6 +263,26 @@ TEST_P(Healing, ANodeThatOnlySlowStepsKeepFromRegisteringSaysSo) {
   EXPECT_EQ(world.Heal(Minutes(1)), "");
 }
 
+TEST_P(Healing, ACloudProviderThatStaysAwayIsNamedDespiteAValidCertificate) {
+  world.options.external_cloud_provider = true;
+  world.SetAddress("192.0.2.10");
+  Join();
+  world.controllers.cloud_running = false;
+  world.server.Erase(kube::kNodes, kNodeName);
+  EXPECT_TRUE(loop.RunUntil([&] { return world.Waiting("WaitingForCloudProvider"); }, Seconds(30)));
+  world.controllers.cloud_running = true;
+  EXPECT_EQ(world.Heal(Seconds(15)), "");
+}
+
+TEST_P(Healing, AWatchThatTrailsTheNodesOwnWriteIsNamed) {
+  Join();
+  world.network.faults.watch_lag = Minutes(1);
+  world.SetAddress("192.0.2.11");
+  EXPECT_TRUE(loop.RunUntil([&] { return world.Waiting("WatchNotCurrent"); }, Seconds(55)));
+  world.network.faults = {};
+  EXPECT_EQ(world.Heal(Seconds(45)), "");
+}
+
 TEST_P(Healing, ADamagedPendingKeyIsPutBack) {
   Join();
   world.controllers.approver = Controllers::Approver::kAbsent;
