@@ -210,7 +210,7 @@ STORY(Kubeconfig, AnHttpsProxyWithALogin) {
   Bootstrap(node, through("edge:s3%40cret@127.0.0.1"));
   node.AwaitLog("not trusted");
   change_to("edge:mistaken@localhost");
-  node.Await("the refusal", [&] { return bool(Contains(node.Healthz().body, "HTTP/1.1 407")); });
+  node.Await("the refusal", [&] { return absl::StrContains(node.Healthz().body, "HTTP/1.1 407"); });
   change_to("edge:s3%40cret@localhost");
   node.AwaitServing();
   EXPECT_FALSE(node.Logged("s3%40cret") || node.Logged("s3@cret") || node.Logged("mistaken"));

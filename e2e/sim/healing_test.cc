@@ -250,15 +250,16 @@ TEST_P(Healing, ACertificateThatArrivesAfterItsCaHasLeftIsRenewed) {
   EXPECT_EQ(world.Heal(Seconds(15)), "");
 }
 
-TEST_P(Healing, ANodeThatOnlySlowStepsKeepFromRegisteringSaysSo) {
+TEST_P(Healing, AHeartbeatThatStaysMissingBetweenTwoCausesIsNamed) {
   Join();
-  world.network.faults.error = 500;
+  world.network.faults.refusing = true;
+  world.network.Cut();
   world.server.Erase(kube::kNodes, kNodeName);
-  loop.RunFor(Seconds(30));
-  EXPECT_TRUE(world.Waiting("NodeNotRead"));
+  loop.RunFor(Minutes(1));
   EXPECT_FALSE(world.Waiting("Recovering"));
-  world.network.faults = {.hung_path = "/nodes", .hung_method = "POST"};
-  EXPECT_TRUE(loop.RunUntil([&] { return world.Waiting("Recovering"); }, Seconds(15)));
+  world.network.faults = {.hung_path = "/leases", .hung_method = "POST"};
+  ASSERT_TRUE(loop.RunUntil([&] { return world.node().has_value(); }, Seconds(15)));
+  EXPECT_TRUE(loop.RunUntil([&] { return world.Waiting("Recovering"); }, Seconds(8)));
   world.network.faults = {};
   EXPECT_EQ(world.Heal(Minutes(1)), "");
 }
