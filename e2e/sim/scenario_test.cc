@@ -7,8 +7,12 @@
 namespace mooring::sim {
 namespace {
 
-TEST(Scenario, FixedSeedsBreakNoInvariant) {
-  for (uint64_t seed = 1; seed <= 100; ++seed)
+// Each case takes ten seeds, so that the shards share the work.
+class FixedSeeds : public testing::TestWithParam<uint64_t> {};
+INSTANTIATE_TEST_SUITE_P(From, FixedSeeds, testing::Range<uint64_t>(1, 100, 10));
+
+TEST_P(FixedSeeds, BreakNoInvariant) {
+  for (uint64_t seed = GetParam(); seed < GetParam() + 10; ++seed)
     EXPECT_THAT(RunScenario(seed).violations, testing::IsEmpty()) << "seed " << seed;
 }
 
