@@ -15,7 +15,10 @@
 #include "mooring/log.h"
 #include "mooring/options.h"
 #include "mooring/pod.h"
+#include "mooring/pod_services.h"
+#include "mooring/pod_stats.h"
 #include "mooring/status.h"
+#include "mooring/streams.h"
 
 namespace mooring::kubelet {
 
@@ -56,13 +59,25 @@ struct Hooks {
   // is not called once Stop has been.
   std::function<void()> on_stopped;
 
-  // These handle routes of the secure port, once the client is authenticated and authorised. Each
-  // request gets a thread of its own. An unset one answers 501.
+  // These handle routes of the secure port as raw HTTP, once the client is authenticated and
+  // authorised. Each request gets a thread of its own. Most runtimes want `streams` instead.
   HttpHandler container_logs;
   HttpHandler exec;
   HttpHandler attach;
   HttpHandler port_forward;
   std::map<std::string, HttpHandler> routes;  // By path prefix. Clients need nodes/proxy.
+
+  // Called with every pod of the node once the first list is complete, after `on_pod` has been
+  // called for each and on the same thread. Whatever else runs on the machine is an orphan. After a
+  // cached list it is called once more, with the first live one. Setting it lets the scheduler send
+  // pods.
+  std::function<void(const std::vector<Pod>&, PodListSource)> on_pods_listed;
+  // The handlers for kubectl's logs, exec, attach and port-forward. Where a raw handler above is
+  // set too, the raw one is used. With neither, kubectl says that the node does not support the
+  // command.
+  StreamHandlers streams;
+  // Returns what the pods use now, for /metrics/resource and /stats/summary.
+  std::function<absl::StatusOr<std::vector<PodStats>>()> pod_stats;
 };
 
 // A request for Agent::Call.
@@ -132,8 +147,12 @@ class Agent {
   // server's message: NotFound, AlreadyExists, Aborted (a conflict), PermissionDenied and so on.
   // A refusal of such a call never makes the Agent replace its credential.
   absl::StatusOr<std::string> Call(const ApiRequest& request);
-  // Merges a PodStatus, given as JSON, into the pod's. Fails if the pod has been replaced.
+  // Merges a PodStatus, given as JSON, into the pod's with one request. Fails if the pod has been
+  // replaced. PodServices::ReportStatus also delivers a status through an outage.
   absl::Status SetPodStatus(const Pod& pod, const std::string& status_json);
+
+  // What a runtime calls. It lasts as long as the Agent.
+  PodServices& pods();
 
  private:
   class Impl;

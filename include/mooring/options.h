@@ -186,6 +186,14 @@ struct Options {
   // Whether a new Node is annotated so that the control plane leaves the volumes of terminated pods
   // attached. Kubelets had this setting until 1.30.
   bool keep_terminated_pod_volumes = false;
+  // Whether to keep the node's pods, their undelivered statuses and the ConfigMaps and Services
+  // that they use under root_dir, so that a runtime gets them after a start with no network.
+  bool persist_pods = false;
+  // Whether to keep their Secrets and service account tokens there too. It needs persist_pods.
+  bool persist_pod_secrets = false;
+  // How long an exec, attach or port-forward session may carry no data before it is closed. Zero
+  // means no limit.
+  absl::Duration streaming_connection_idle_timeout = absl::Hours(4);
 };
 
 // Reads the kubelet's flags (without the program's name) and the files that --config and
