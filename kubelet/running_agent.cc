@@ -11,6 +11,7 @@
 #include "kubelet/csi/plugin_watcher.h"
 #include "kubelet/observers.h"
 #include "kubelet/pods/stray_pods.h"
+#include "kubelet/streams/routes.h"
 
 namespace mooring::kubelet {
 
@@ -62,6 +63,7 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
   } else {
     member_->presence().CsiDriversKnown();
   }
+  StreamHandlers stream_handlers = hooks.streams;
   if (options.enable_control_api) {
     work_.push_back(control::Serve(
         {.loop = loop,
@@ -75,6 +77,13 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
          .status = [this] { return member_->Status(); },
          .subscribe = [this](auto changed) { return member_->Subscribe(std::move(changed)); }}));
   }
+  const streams::Routes raw = {hooks.container_logs, hooks.exec, hooks.attach, hooks.port_forward};
+  const streams::Routes kubectl = streams::MakeRoutes(
+      raw, stream_handlers, options.streaming_connection_idle_timeout, hook_runner);
+  if (streams::ServesWebSockets(raw, stream_handlers)) {
+    presence.SetFacts(nodestatus::Rank::kBuiltIn, "streams",
+                      {.declared_features = std::vector<std::string>{streams::kWebSocketFeature}});
+  }
   const certmgr::Keeper* serving = member_->serving_keeper();
   ports_->Serve({.loop = loop,
                  .options = options,
@@ -85,10 +94,10 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
                  .serving_certificate = serving != nullptr ? &serving->slot() : nullptr,
                  .pods = *pods_,
                  .hooks = wiring_.hook_runner},
-                {.container_logs = hooks.container_logs,
-                 .exec = hooks.exec,
-                 .attach = hooks.attach,
-                 .port_forward = hooks.port_forward,
+                {.container_logs = kubectl.container_logs,
+                 .exec = kubectl.exec,
+                 .attach = kubectl.attach,
+                 .port_forward = kubectl.port_forward,
                  .extra = hooks.routes});
   gateway.Open(env_->waits);
 }

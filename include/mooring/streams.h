@@ -76,6 +76,8 @@ class Stream {
   virtual bool WriteError(absl::string_view data) = 0;
   // Says that no more output follows. A forwarded connection is half-closed.
   virtual void CloseOutput() = 0;
+  // Discards the rest of the input. Read returns 0 from then on, even where it is already waiting.
+  virtual void CloseInput() = 0;
 
   // Whether the client has gone, the idle timeout has passed or the Agent is stopping.
   virtual bool Closed() = 0;
@@ -99,8 +101,9 @@ struct Descriptors {
 
 // Copies between the stream and pipes, a socket or the master side of a terminal, until `output`
 // and `error` have ended or the stream is closed. It passes on the end of the input and the sizes
-// of a terminal, and raises no SIGPIPE. It takes the descriptors over, and closes them. It replaces
-// the stream's callbacks, and consumes the rest of its input.
+// of a terminal, and raises no SIGPIPE. With neither output, it returns at the end of the input. It
+// takes the descriptors over, makes them non-blocking and closes them. It replaces the stream's
+// callbacks, and closes its input.
 absl::Status Relay(Stream& stream, Descriptors descriptors);
 
 // The handlers behind kubectl. Each call runs on a thread of its own and may block. The message of
