@@ -15,6 +15,7 @@
 #include "base/thread/run_with_limit.h"
 #include "base/util/text.h"
 #include "base/util/try.h"
+#include "kubelet/agent_pods.h"
 #include "kubelet/config/complete.h"
 #include "kubelet/config/node_config.h"
 #include "kubelet/gateway/gateway.h"
@@ -86,6 +87,7 @@ class Agent::Impl {
     loop_->Run([&] {
       running->Begin([this] { self_stop_.Post([this] { StopForDeletedNode(); }); });
       member_ = &running->member();
+      pods_.Connect(*running);
       for (const auto& [source, reported] : facts) Publish(source, reported);
       for (const HealthCheck& check : checks) running->AddHealthCheck(check);
     });
@@ -172,6 +174,8 @@ class Agent::Impl {
         {}, [&](auto done) { return member_->client().Call(std::move(request), std::move(done)); });
   }
 
+  PodServices& pods() { return pods_; }
+
  private:
   enum class Phase { kNew, kRunning, kStopping, kStopped };
 
@@ -211,6 +215,7 @@ class Agent::Impl {
   base::HookQueue& self_stop_;
   const std::unique_ptr<base::RealLoop> loop_;
   Gateway gateway_{*loop_};
+  AgentPods pods_{*loop_, gateway_, *hook_runner_};
   Member* member_ = nullptr;  // It is used on the loop, and only while the gateway is open.
   std::atomic<bool> stop_requested_ = false;
 
@@ -223,7 +228,7 @@ class Agent::Impl {
 
 absl::StatusOr<std::unique_ptr<Agent>> Agent::Create(Options options, Hooks hooks) {
   return NoThrow([&]() -> absl::StatusOr<std::unique_ptr<Agent>> {
-    if (hooks.on_pod) options.accept_pods = true;
+    if (hooks.on_pod || hooks.on_pods_listed) options.accept_pods = true;
     for (const auto& [prefix, handler] : hooks.routes) {
       if (!absl::StartsWith(prefix, "/") || !handler) {
         return absl::InvalidArgumentError(
@@ -314,5 +319,7 @@ absl::Status Agent::SetPodStatus(const Pod& pod, const std::string& status_json)
     return impl_->Call(std::move(request)).status();
   });
 }
+
+PodServices& Agent::pods() { return impl_->pods(); }
 
 }  // namespace mooring::kubelet

@@ -12,6 +12,7 @@
 #include "kubelet/core/member.h"
 #include "kubelet/gateway/gateway.h"
 #include "kubelet/health_check.h"
+#include "kubelet/pods/pod_manager.h"
 #include "kubelet/pods/pod_source.h"
 #include "kubelet/server/ports.h"
 #include "mooring/agent.h"
@@ -41,6 +42,7 @@ class RunningAgent {
   // These are called on the loop, Begin first.
   void Begin(std::function<void()> node_deleted);
   Member& member() { return *member_; }
+  PodManager& pod_manager() { return *pod_manager_; }
   void AddHealthCheck(HealthCheck check);
 
  private:
@@ -56,6 +58,7 @@ class RunningAgent {
   std::unique_ptr<kube::Transport> transport_;
   std::unique_ptr<Member> member_;
   std::unique_ptr<PodSource> pods_;
+  std::unique_ptr<PodManager> pod_manager_;
   std::vector<base::Handle> work_;
 };
 

@@ -6,6 +6,7 @@
 #include "absl/strings/string_view.h"
 #include "base/thread/no_throw.h"
 #include "base/util/shared_string.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
 #include "kube/api/api.h"
 #include "kubelet/pods/pod_json.h"
@@ -14,6 +15,10 @@ namespace mooring::kubelet {
 namespace {
 
 constexpr absl::Duration kListTimeout = absl::Seconds(5);
+// A node that is online should not start a saved pod that has been deleted in the meantime.
+constexpr absl::Duration kLiveListHeadStart = absl::Seconds(3);
+
+std::string KeyOf(const Pod& pod) { return absl::StrCat(pod.namespace_name, "/", pod.name); }
 
 // A list can take tens of megabytes, so it is built in one allocation of the right size.
 std::shared_ptr<const std::string> Render(const std::vector<absl::string_view>& pods) {
@@ -89,6 +94,56 @@ base::Handle PodSource::Subscribe(std::function<void(const Pod&, bool)> changed)
   return changed_.Subscribe(std::move(changed));
 }
 
+base::Handle PodSource::SubscribeListed(std::function<void(PodListSource)> listed) {
+  StartWatch();
+  if (listed_) listed(*listed_);
+  return list_completed_.Subscribe(std::move(listed));
+}
+
+absl::StatusOr<const Pod*> PodSource::Find(const Pod& id) const {
+  const std::string key = KeyOf(id);
+  const auto found = pods_.find(key);
+  if (found != pods_.end() && found->second.uid == id.uid) return &found->second;
+  const std::string pod = "pod " + base::Printable(key);
+  if (listed_ != PodListSource::kLive) {
+    return absl::UnavailableError(pod + " is not known, and this node's pods are not listed yet");
+  }
+  if (found == pods_.end()) return absl::NotFoundError(pod + " is gone, or not bound to this node");
+  return absl::AbortedError(absl::StrCat(pod, " with UID ", base::Printable(id.uid),
+                                         " has been replaced by one with UID ", found->second.uid));
+}
+
+void PodSource::Restore(std::vector<Pod> saved, bool complete) {
+  for (Pod& pod : saved) {
+    const std::string key = KeyOf(pod);
+    saved_[key] = std::move(pod);
+  }
+  restoring_ = false;
+  StartWatch();
+  offer_timer_ =
+      env_.loop.After(kLiveListHeadStart, [this, complete] { OfferSavedPods(complete); });
+}
+
+void PodSource::OfferSavedPods(bool complete) {
+  for (auto& [key, pod] : std::exchange(saved_, {})) {
+    cached_.insert(key);
+    changed_.Emit(pods_[key] = std::move(pod), false);
+  }
+  if (!complete) return;
+  listed_ = PodListSource::kCached;
+  answer_.Soon();
+  list_completed_.Emit(PodListSource::kCached);
+}
+
+void PodSource::OnListed() {
+  offer_timer_.Reset();
+  for (const auto& [key, pod] : std::exchange(saved_, {})) changed_.Emit(pod, true);
+  for (const std::string& key : std::exchange(cached_, {})) OnDeleted(key, nullptr);
+  listed_ = PodListSource::kLive;
+  answer_.Soon();
+  list_completed_.Emit(PodListSource::kLive);
+}
+
 void PodSource::AnswerFromHook() {
   // The task may outlive this object, for example if the hook stops the Agent.
   list_queue_->PostLatest("list", [&hook = *list_hook_, &loop = env_.loop, last = hook_rendered_,
@@ -100,7 +155,7 @@ void PodSource::AnswerFromHook() {
 }
 
 void PodSource::AnswerFromWatch() {
-  if (list_hook_ != nullptr || answered_ == list_calls_) return;
+  if (list_hook_ != nullptr || answered_ == list_calls_ || !informer_) return;
   const absl::Status& health = informer_->health();
   if (!listed_) {
     if (health.ok()) return;
@@ -116,11 +171,12 @@ void PodSource::AnswerFromWatch() {
     json = Render(pods);
     rendered_ = json;
   }
-  answers_->Emit(list_calls_, PodList{.json = json, .stale = !health.ok()});
+  const bool stale = !health.ok() || listed_ == PodListSource::kCached;
+  answers_->Emit(list_calls_, PodList{.json = json, .stale = stale});
 }
 
 void PodSource::StartWatch() {
-  if (informer_) return;
+  if (informer_ || restoring_) return;
   informer_.emplace(
       env_, client_,
       kube::ReflectOptions{.resource = kube::kPods,
@@ -128,11 +184,7 @@ void PodSource::StartWatch() {
       kube::Informer<kube::JsonObject>::Callbacks{
           .changed = [this](const auto& key, const auto& object) { OnChanged(key, object); },
           .deleted = [this](const auto& key, const auto* last) { OnDeleted(key, last); },
-          .listed =
-              [this] {
-                listed_ = true;
-                answer_.Soon();
-              },
+          .listed = [this] { OnListed(); },
           .health = [this](const absl::Status&) { answer_.Soon(); }});
 }
 
@@ -140,6 +192,10 @@ void PodSource::OnChanged(const std::string& key, const kube::JsonObject& object
   absl::StatusOr<Pod> pod = ParsePod(object.text);
   if (!pod.ok()) {
     return env_.log.Warning("Ignoring a pod from the API server", {{"err", pod.status()}});
+  }
+  cached_.erase(key);
+  if (const auto saved = saved_.extract(key); saved && saved.mapped().uid != pod->uid) {
+    changed_.Emit(saved.mapped(), true);
   }
   if (const auto old = pods_.find(key); old != pods_.end()) {
     if (old->second.json == pod->json) return;

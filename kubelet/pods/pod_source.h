@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@
 #include "kube/client/client.h"
 #include "kube/informer/informer.h"
 #include "mooring/pod.h"
+#include "mooring/pod_services.h"
 
 namespace mooring::kubelet {
 
@@ -44,12 +46,33 @@ class PodSource {
   base::Handle List(Listed done);
   // Calls `changed` at once for the pods that are already known, and then for each change.
   base::Handle Subscribe(std::function<void(const Pod&, bool deleted)> changed);
+  // Calls `listed` after each complete list, and at once if there has been one. Subscribers have
+  // heard of every pod by then.
+  base::Handle SubscribeListed(std::function<void(PodListSource)> listed);
+  void StartWatch();
+
+  // Returns the pod that has the namespace, name and UID of `id`, which is valid until the next
+  // change. NotFound means that no pod has the name, and Aborted that another pod has. Before the
+  // first live list, the error is Unavailable instead. It does not start the watch.
+  absl::StatusOr<const Pod*> Find(const Pod& id) const;
+  // The pods that are known, by NAMESPACE/NAME.
+  const std::map<std::string, Pod>& pods() const { return pods_; }
+  // Where the latest complete list came from, if there has been one.
+  std::optional<PodListSource> listed() const { return listed_; }
+
+  // Delays the watch until Restore. Call it before any other use.
+  void AwaitRestore() { restoring_ = true; }
+  // Takes the pods that were saved before a restart, and starts the watch. Subscribers get them if
+  // no live list completes within three seconds, and as a cached list if they are `complete`. Those
+  // that the live list lacks are reported as deleted in either case.
+  void Restore(std::vector<Pod> saved, bool complete);
 
  private:
   // Each answer carries the number of the latest List call that it is recent enough for.
   using Answers = base::Signal<uint64_t, const absl::StatusOr<PodList>&>;
 
-  void StartWatch();
+  void OfferSavedPods(bool complete);
+  void OnListed();
   void OnChanged(const std::string& key, const kube::JsonObject& object);
   void OnDeleted(const std::string& key, const kube::JsonObject* last);
   void AnswerFromHook();
@@ -63,7 +86,12 @@ class PodSource {
 
   std::map<std::string, Pod> pods_;            // By namespace and name.
   std::weak_ptr<const std::string> rendered_;  // The list of `pods_`, while a reader holds it.
-  bool listed_ = false;                        // At least one list has completed.
+  std::optional<PodListSource> listed_;
+  bool restoring_ = false;
+  std::map<std::string, Pod> saved_;  // Saved pods that subscribers have not heard of.
+  std::set<std::string> cached_;      // The keys in `pods_` that only the disk has named.
+  base::Handle offer_timer_;
+  base::Signal<PodListSource> list_completed_;
   base::Signal<const Pod&, bool> changed_;
   uint64_t list_calls_ = 0;
   uint64_t answered_ = 0;  // How many of those calls the watch has given a list.
