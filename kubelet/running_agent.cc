@@ -45,7 +45,7 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
                                                     .config = config,
                                                     .port = ports_->port(),
                                                     .node_deleted = std::move(node_deleted)});
-  pods_ = std::make_unique<PodSource>(*env_, member_->client(), options.node_name);
+  StartPodServices();
   ConnectHooks();
   nodestatus::Presence& presence = member_->presence();
   if (!options.container_runtime_endpoint.empty()) {
@@ -75,12 +75,17 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
          .serving_keeper = member_->serving_keeper(),
          .pods = *pods_,
          .status = [this] { return member_->Status(); },
-         .subscribe = [this](auto changed) { return member_->Subscribe(std::move(changed)); }}));
+         .subscribe = [this](auto changed) { return member_->Subscribe(std::move(changed)); },
+         .pod_manager = *pod_manager_,
+         .pod_inputs = *pod_inputs_,
+         .pod_stats = pod_stats_,
+         .has_raw_stream_handlers = hooks.exec || hooks.attach || hooks.port_forward},
+        stream_handlers));
   }
   const streams::Routes raw = {hooks.container_logs, hooks.exec, hooks.attach, hooks.port_forward};
   const streams::Routes kubectl = streams::MakeRoutes(
       raw, stream_handlers, options.streaming_connection_idle_timeout, hook_runner);
-  if (streams::ServesWebSockets(raw, stream_handlers)) {
+  if (streams::ServesWebSockets(raw, hooks.streams)) {
     presence.SetFacts(nodestatus::Rank::kBuiltIn, "streams",
                       {.declared_features = std::vector<std::string>{streams::kWebSocketFeature}});
   }
@@ -93,7 +98,8 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
                  .client_certificate = member_->client_keeper().slot(),
                  .serving_certificate = serving != nullptr ? &serving->slot() : nullptr,
                  .pods = *pods_,
-                 .hooks = wiring_.hook_runner},
+                 .hooks = wiring_.hook_runner,
+                 .pod_stats = pod_stats_},
                 {.container_logs = kubectl.container_logs,
                  .exec = kubectl.exec,
                  .attach = kubectl.attach,
@@ -102,12 +108,35 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
   gateway.Open(env_->waits);
 }
 
+void RunningAgent::StartPodServices() {
+  const Options& options = wiring_.options;
+  pods_ = std::make_unique<PodSource>(*env_, member_->client(), options.node_name);
+  pod_manager_ = PodManager::Create({.env = *env_,
+                                     .client = member_->client(),
+                                     .node = member_->informer(),
+                                     .source = *pods_,
+                                     .events = member_->events(),
+                                     .directory = options.root_dir + "/mooring/pods",
+                                     .persist = options.persist_pods});
+  pod_inputs_ = PodInputs::Create({.env = *env_,
+                                   .client = member_->client(),
+                                   .node = member_->informer(),
+                                   .pods = *pods_,
+                                   .directory = options.root_dir + "/mooring/pod-inputs",
+                                   .persist = options.persist_pods,
+                                   .persist_secrets = options.persist_pod_secrets});
+}
+
 void RunningAgent::ConnectHooks() {
   const Hooks& hooks = wiring_.hooks;
   base::HookRunner& runner = wiring_.hook_runner;
   work_.push_back(base::ReportThreadTrouble(*env_, wiring_.loop, runner));
   if (hooks.list_pods) pods_->ListThrough(hooks.list_pods, runner.AddQueue("list_pods"));
   if (hooks.on_pod) work_.push_back(ObservePods(*pods_, runner.AddQueue("on_pod"), hooks.on_pod));
+  if (hooks.pod_stats) {
+    work_.push_back(pod_stats_.Provide(
+        ProviderFromHook(wiring_.loop, hooks.pod_stats, runner.AddQueue("pod_stats"))));
+  }
   if (hooks.on_node) {
     work_.push_back(ObserveNode(member_->informer(), runner.AddQueue("on_node"), hooks.on_node));
   }
@@ -134,6 +163,8 @@ RunningAgent::~RunningAgent() {
   });
   ports_.reset();
   wiring_.loop.Run([this] {
+    pod_inputs_.reset();
+    pod_manager_.reset();
     pods_.reset();
     member_.reset();
     transport_.reset();

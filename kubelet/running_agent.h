@@ -12,9 +12,11 @@
 #include "kubelet/core/member.h"
 #include "kubelet/gateway/gateway.h"
 #include "kubelet/health_check.h"
+#include "kubelet/inputs/pod_inputs.h"
 #include "kubelet/pods/pod_manager.h"
 #include "kubelet/pods/pod_source.h"
 #include "kubelet/server/ports.h"
+#include "kubelet/stats/pod_stats_source.h"
 #include "mooring/agent.h"
 
 namespace mooring::kubelet {
@@ -43,10 +45,12 @@ class RunningAgent {
   void Begin(std::function<void()> node_deleted);
   Member& member() { return *member_; }
   PodManager& pod_manager() { return *pod_manager_; }
+  PodInputs& pod_inputs() { return *pod_inputs_; }
   void AddHealthCheck(HealthCheck check);
 
  private:
   explicit RunningAgent(Wiring wiring);
+  void StartPodServices();
   void ConnectHooks();
 
   const Wiring wiring_;
@@ -59,6 +63,8 @@ class RunningAgent {
   std::unique_ptr<Member> member_;
   std::unique_ptr<PodSource> pods_;
   std::unique_ptr<PodManager> pod_manager_;
+  std::unique_ptr<PodInputs> pod_inputs_;
+  PodStatsSource pod_stats_{wiring_.loop};
   std::vector<base::Handle> work_;
 };
 

@@ -82,6 +82,10 @@ inline constexpr WaitReason kWaitReasons[] = {
     {"PodCidrNotAccepted"},
     {"RuntimeNotReady"},
     {"RuntimeUnreachable"},
+    // The node's pods.
+    {"PodInputUnavailable", {.needs = Need::kCredential}},
+    {"PodStatusNotDelivered", {.needs = Need::kCredential}},
+    {"PodsNotSaved"},
     // The agent itself.
     {"ClientCaUnusable"},
     {"ControlSocketUnavailable"},

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "absl/time/time.h"
 
 namespace mooring {
 
@@ -49,6 +50,15 @@ class HttpExchange {
   // Whether the client has gone or the server is stopping. A handler that waits for anything else
   // must poll this, since Agent::Stop waits for it.
   virtual bool Closed() = 0;
+
+  // These two have bodies so that a test double written for 0.1.0 still compiles.
+  //
+  // Gives each later Read a deadline. A Read that has had no bytes for `timeout` returns 0 while
+  // Closed() stays false, and may be tried again.
+  virtual void SetReadTimeout(absl::Duration /*timeout*/) {}
+  // Ends the answer and closes the connection, from any thread. A Read or Write that is waiting
+  // returns, and Closed() becomes true. What Write has already sent still reaches the client.
+  virtual void Close() {}
 };
 
 // Each call runs on a thread of its own, and may block. If it throws or gives no answer, the client

@@ -70,6 +70,11 @@ constexpr Setting kNode[] = {
 constexpr Setting kResources[] = {
     {"", "accept-pods", &Options::accept_pods,
      "Offer room for pods, since another program on this machine runs them."},
+    {"", "persist-pods", &Options::persist_pods,
+     "Keep the pods, their undelivered statuses and their ConfigMaps under --root-dir, so that a "
+     "runtime gets them after a start with no network."},
+    {"", "persist-pod-secrets", &Options::persist_pod_secrets,
+     "Keep the pods' Secrets and service account tokens there too. It needs --persist-pods."},
     {"maxPods", "max-pods", &Options::max_pods, "The node's capacity is `N` pods."},
     {"podsPerCore", "pods-per-core", &Options::pods_per_core,
      "Lower that capacity to `N` pods for each core."},
@@ -103,6 +108,9 @@ constexpr Setting kPorts[] = {
      "The plain `PORT` for liveness checks; 0 for none.", kKeepsZero},
     {"enableDebuggingHandlers", "enable-debugging-handlers", &Options::enable_debugging_handlers,
      "Serve the routes for logs, exec, attach and port forwarding."},
+    {"streamingConnectionIdleTimeout", "streaming-connection-idle-timeout",
+     &Options::streaming_connection_idle_timeout,
+     "Close an exec, attach or port-forward session that carries no data for this `DURATION`."},
     {"tlsMinVersion", "tls-min-version", &Options::tls_min_version,
      "The oldest TLS `VERSION` to accept, such as VersionTLS13."},
     {"tlsCipherSuites", "tls-cipher-suites", &Options::tls_cipher_suites,

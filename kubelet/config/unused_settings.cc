@@ -94,7 +94,6 @@ constexpr UnusedSetting kUnused[] = {
     {"staticPodPath", "pod-manifest-path", kText},
     {"staticPodURL", "manifest-url", kText},
     {"staticPodURLHeader", "manifest-url-header", kMap},
-    {"streamingConnectionIdleTimeout", "streaming-connection-idle-timeout", kDuration},
     {"syncFrequency", "sync-frequency", kDuration},
     {"systemCgroups", "system-cgroups", kText},
     {"systemReservedCgroup", "system-reserved-cgroup", kText},

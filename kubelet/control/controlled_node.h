@@ -8,7 +8,10 @@
 #include "base/event/handle.h"
 #include "base/event/real_loop.h"
 #include "certmgr/rotation/keeper.h"
+#include "kubelet/inputs/pod_inputs.h"
+#include "kubelet/pods/pod_manager.h"
 #include "kubelet/pods/pod_source.h"
+#include "kubelet/stats/pod_stats_source.h"
 #include "mooring/status.h"
 #include "nodestatus/presence.h"
 
@@ -27,6 +30,12 @@ struct ControlledNode {
   std::function<AgentStatus()> status;
   // `changed` is called whenever the status may have changed.
   std::function<base::Handle(std::function<void()> changed)> subscribe;
+  PodManager& pod_manager;
+  PodInputs& pod_inputs;
+  PodStatsSource& pod_stats;
+  // Whether the embedder has a raw handler for exec, attach or port-forward, which may know only
+  // SPDY. The node must then not declare that it takes WebSockets.
+  bool has_raw_stream_handlers = false;
 };
 
 }  // namespace mooring::kubelet::control

@@ -99,7 +99,7 @@ class Server {
 
 }  // namespace
 
-base::Handle Serve(ControlledNode node) {
+base::Handle Serve(ControlledNode node, StreamHandlers&) {
   return base::Handle::Own(std::make_unique<Server>(std::move(node)));
 }
 

@@ -1,10 +1,15 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/env/env.h"
 #include "base/event/handle.h"
+#include "kube/client/client.h"
+#include "kube/informer/node_informer.h"
+#include "kubelet/pods/pod_source.h"
 #include "mooring/pod.h"
 #include "mooring/pod_services.h"
 
@@ -17,6 +22,19 @@ namespace mooring::kubelet {
 // outlive this object, and no callback follows the destruction of either.
 class PodInputs {
  public:
+  // The references outlive the object.
+  struct Wiring {
+    base::Env& env;
+    kube::Client& client;
+    kube::NodeInformer& node;
+    PodSource& pods;
+    std::string directory;  // Where objects are saved. What may not be kept there is removed.
+    bool persist = false;
+    bool persist_secrets = false;
+  };
+
+  // It makes no request and starts no watch until its first use.
+  static std::unique_ptr<PodInputs> Create(Wiring wiring);
   virtual ~PodInputs() = default;
 
   // These two call `done` once, within `options.timeout`.

@@ -10,6 +10,7 @@
 #include "base/event/handle.h"
 #include "kube/api/event_recorder.h"
 #include "kube/client/client.h"
+#include "kube/informer/node_informer.h"
 #include "kubelet/pods/pod_source.h"
 #include "mooring/pod.h"
 #include "mooring/pod_services.h"
@@ -24,6 +25,7 @@ class PodManager {
   struct Wiring {
     base::Env& env;
     kube::Client& client;
+    kube::NodeInformer& node;
     PodSource& source;
     kube::EventRecorder& events;
     std::string directory;  // Where pods are saved. Unless `persist` is set, it is emptied.
@@ -50,9 +52,6 @@ class PodManager {
   virtual base::Handle ReportStatus(const Pod& pod, const std::string& status_json, Done done) = 0;
   virtual base::Handle Finish(const Pod& pod, Done done) = 0;
   virtual absl::Status RecordEvent(const Pod& pod, const PodEvent& event) = 0;
-
-  // Gives the node's addresses for status.hostIPs, with the primary one first.
-  virtual void SetHostIps(std::vector<std::string> ips) = 0;
 };
 
 }  // namespace mooring::kubelet

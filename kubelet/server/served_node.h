@@ -6,6 +6,7 @@
 #include "certmgr/rotation/slot.h"
 #include "kube/client/client.h"
 #include "kubelet/pods/pod_source.h"
+#include "kubelet/stats/pod_stats_source.h"
 #include "mooring/options.h"
 #include "nodestatus/presence.h"
 
@@ -23,6 +24,7 @@ struct ServedNode {
   const certmgr::CertificateSlot* serving_certificate;  // Null if the node has no use for one.
   PodSource& pods;
   base::HookRunner& hooks;
+  PodStatsSource& pod_stats;
 };
 
 }  // namespace mooring::kubelet
