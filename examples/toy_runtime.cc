@@ -1,236 +1,328 @@
-// A toy runtime: it runs the command of a pod's first container as a local process, once, and
-// serves its output to `kubectl logs`.
+// A toy runtime. It runs the first container of each pod as a local process, and serves kubectl's
+// logs, exec, attach, cp, port-forward and top. A pod's working directory is ROOT-DIR/toy/UID. It
+// holds a log for each run, the last exit code, and a folder for each volume, Secrets included.
 //
 // IT ISOLATES NOTHING. The image is ignored, and whoever can put a pod on this node runs any
 // command as this program's user, with this node's keys within reach.
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <condition_variable>
+#include <array>
+#include <atomic>
 #include <csignal>
-#include <cstdio>
+#include <filesystem>
+#include <fstream>
 #include <functional>
+#include <iostream>
+#include <iterator>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "boost/json/parse.hpp"
 #include "boost/json/serialize.hpp"
+#include "examples/toy_process.h"
 #include "mooring/agent.h"
 
 namespace {
 
+namespace fs = std::filesystem;
 namespace json = boost::json;
 using mooring::Pod;
-using mooring::kubelet::Agent;
+using mooring::Stream;
 
-// A child process, and the first mebibyte that it prints. Safe on any thread.
-class Process {
+constexpr absl::Duration kPollPeriod = absl::Milliseconds(50);
+constexpr int kKilled = 128 + SIGKILL;
+
+void LogIfFailed(const absl::Status& status) {
+  if (!status.ok() && !absl::IsCancelled(status)) std::cerr << status << "\n";
+}
+
+// Takes one pod through its life, on a thread of its own. Its methods are safe on any thread.
+class Worker {
  public:
-  // Calls `report` with no exit code once it runs, and with one when it has ended.
-  using Report = std::function<void(std::optional<int> exit_code)>;
-
-  Process(std::vector<std::string> command, Report report)
-      : thread_([this, command = std::move(command), report = std::move(report)]() mutable {
-          report(Run(command, report));
-          Append("", /*last=*/true);
-        }) {}
-
-  ~Process() {
-    Kill();
+  Worker(mooring::PodServices& pods, const Pod& pod, fs::path directory)
+      : pods_(pods), pod_(pod), directory_(std::move(directory)) {
+    fs::create_directories(directory_);
+    while (fs::exists(LogFile(runs_ + 1))) ++runs_;
+    thread_ = std::thread([this] { Live(); });
+  }
+  ~Worker() {
+    Stop(/*grace_seconds=*/0, /*deleted=*/false);
     thread_.join();
   }
 
-  void Kill() {
-    const std::lock_guard lock(mutex_);
-    killed_ = true;
-    if (pid_ > 0) kill(-pid_, SIGKILL);
+  void Stop(int64_t grace_seconds, bool deleted) {
+    grace_seconds_ = grace_seconds;
+    if (deleted) deleted_ = true;
+    stopping_ = true;
+    stopping_.notify_all();
   }
 
-  void SendOutput(mooring::HttpExchange& exchange, bool follow) {
-    exchange.Stream("text/plain");
-    size_t sent = 0;
-    bool more = true;
-    while (more && !exchange.Closed()) {
-      std::unique_lock lock(mutex_);
-      more = follow && !ended_;
-      if (more && sent == output_.size()) changed_.wait_for(lock, std::chrono::milliseconds(200));
-      const std::string piece = output_.substr(sent);
-      lock.unlock();
-      sent += piece.size();
-      if (!piece.empty() && !exchange.Write(piece)) return;
+  bool Is(const mooring::StreamTarget& target) const {
+    return target.namespace_name == pod_.namespace_name && target.pod == pod_.name &&
+           (target.uid.empty() || target.uid == pod_.uid) &&
+           (target.container.empty() || target.container == name_);
+  }
+
+  absl::Status Logs(const mooring::LogRequest& request, Stream& stream) {
+    if (request.timestamps || request.since)
+      return absl::InvalidArgumentError("logs have no times");
+    const int run = runs_ - (request.previous ? 1 : 0);
+    std::ifstream file(LogFile(run));
+    if (!file) return absl::FailedPreconditionError("the container has had no such run");
+    std::vector<std::streamoff> lines = {0};
+    for (std::string line; request.tail_lines && getline(file, line);) {
+      lines.push_back(lines.back() + std::ssize(line) + (file.eof() ? 0 : 1));
     }
+    file.clear();
+    file.seekg(lines[std::max<int64_t>(0, std::ssize(lines) - 1 - request.tail_lines.value_or(0))]);
+    for (bool more = true; more && !stream.Closed();) {
+      more = request.follow && run == runs_ && Running();
+      std::array<char, 32768> buffer{};
+      while (const std::streamsize size = file.rdbuf()->sgetn(buffer.data(), buffer.size())) {
+        if (!stream.Write({buffer.data(), static_cast<size_t>(size)})) return absl::OkStatus();
+      }
+      if (more) absl::SleepFor(kPollPeriod);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Attach(const mooring::ExecRequest& request, Stream& stream) {
+    const auto process = Running();
+    if (!process) return absl::FailedPreconditionError("the container is not running");
+    const std::jthread input([&, end = process->Input()] { LogIfFailed(Relay(stream, {end})); });
+    absl::Status status = Logs({.target = request.target, .follow = true, .tail_lines = 0}, stream);
+    stream.CloseInput();
+    return status;
+  }
+
+  absl::StatusOr<int> Exec(const mooring::ExecRequest& request, Stream& stream) {
+    const auto main = Running();
+    if (!main) return absl::FailedPreconditionError("the container is not running");
+    const toy::Stdio stdio = request.tty ? toy::Terminal() : toy::Pipes();
+    const toy::Process process({.env = main->env(), .command = request.command}, directory_,
+                               stdio.child);
+    absl::Status status = Relay(stream, stdio.parent);
+    if (!status.ok()) return status;
+    while (!process.ExitCode() && !stream.Closed()) absl::SleepFor(kPollPeriod / 10);
+    return process.ExitCode().value_or(kKilled);
+  }
+
+  mooring::PodStats Stats() {
+    mooring::PodStats stats{pod_.namespace_name, pod_.name, pod_.uid};
+    if (const auto process = Running()) stats.containers = {process->Stats(name_)};
+    return stats;
   }
 
  private:
-  int Run(std::vector<std::string>& command, const Report& report) {
-    int pipe[2];
-    if (command.empty() || pipe2(pipe, O_CLOEXEC) != 0) return 127;
-    const pid_t pid = Spawn(command, pipe[1]);
-    close(pipe[1]);
-    if (pid > 0) report(std::nullopt);
-    char buffer[4096];
-    for (ssize_t size = 0; (size = read(pipe[0], buffer, sizeof(buffer))) > 0;) {
-      Append(std::string(buffer, size), /*last=*/false);
+  fs::path LogFile(int run) const { return directory_ / absl::StrCat(run, ".log"); }
+  std::shared_ptr<toy::Process> Running() {
+    const std::lock_guard lock(mutex_);
+    return process_.lock();
+  }
+
+  void Live() {
+    const json::value& phase = object_.at("status").at("phase");
+    if (phase != "Succeeded" && phase != "Failed") RunUntilDone();
+    stopping_.wait(false);  // The logs stay until the pod is deleted.
+    volumes_.clear();
+    if (!deleted_) return;
+    std::error_code ignored;  // What is left is removed as an orphan at the next start.
+    fs::remove_all(directory_, ignored);
+    LogIfFailed(pods_.Finish(pod_));
+  }
+
+  void RunUntilDone() {
+    // A run that left no exit code was lost when this program or the machine stopped.
+    int code = kKilled;
+    std::ifstream(directory_ / "exit-code") >> code;
+    const json::value& policy = object_.at("spec").at("restartPolicy");
+    const auto again = [&] { return policy == "Always" || (policy == "OnFailure" && code != 0); };
+    while (!stopping_ && (runs_ == 0 || again())) {
+      try {
+        code = RunOnce();
+        std::ofstream(directory_ / "exit-code") << code;
+        if (!again()) break;
+        Report("Running", "waiting", {{"reason", "CrashLoopBackOff"}});
+      } catch (const std::exception& error) {
+        Report(runs_ == 0 ? "Pending" : "Running", "waiting",
+               {{"reason", "CreateContainerConfigError"}, {"message", error.what()}});
+        LogIfFailed(pods_.RecordEvent(pod_, {"Failed", error.what(), /*warning=*/true, name_}));
+      }
+      for (int i = 0; i < 20 && !stopping_; ++i) absl::SleepFor(kPollPeriod);
     }
-    close(pipe[0]);
-    if (pid <= 0) return 127;
-    // The child is reaped only under the lock, so that Kill never signals a reused pid.
-    siginfo_t exit{};
-    waitid(P_PID, pid, &exit, WEXITED | WNOWAIT);
-    const std::lock_guard lock(mutex_);
-    waitpid(std::exchange(pid_, 0), nullptr, 0);
-    return exit.si_code == CLD_EXITED ? exit.si_status : 128 + exit.si_status;
+    Report(code == 0 ? "Succeeded" : "Failed", "terminated",
+           {{"exitCode", code}, {"reason", code == 0 ? "Completed" : "Error"}});
   }
 
-  pid_t Spawn(std::vector<std::string>& command, int output) {
-    std::vector<char*> argv(command.size() + 1);
-    std::ranges::transform(command, argv.begin(), [](std::string& word) { return word.data(); });
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&files, output, STDERR_FILENO);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
-    const std::lock_guard lock(mutex_);
-    if (killed_ || posix_spawnp(&pid_, argv[0], &files, &attributes, argv.data(), environ) != 0)
-      pid_ = 0;
-    posix_spawn_file_actions_destroy(&files);
-    posix_spawnattr_destroy(&attributes);
-    return pid_;
+  int RunOnce() {
+    const auto resolved =
+        pods_.ResolveContainer(pod_, name_, {.timeout = absl::Seconds(5)}).value();
+    if (const json::value* mounts = container_.if_contains("volumeMounts")) {
+      for (const json::value& mount : mounts->as_array())
+        Mount(mount.at("name").as_string().c_str());
+    }
+    if (stopping_) return kKilled;
+    fs::remove(directory_ / "exit-code");
+    const auto process = toy::Process::WithLog(resolved, directory_, LogFile(runs_ + 1));
+    std::unique_lock lock(mutex_);
+    process_ = process;
+    ++runs_;
+    lock.unlock();
+    Report("Running", "running", {});
+    LogIfFailed(pods_.RecordEvent(pod_, {"Started", "Started " + name_, /*warning=*/false, name_}));
+
+    while (!process->ExitCode() && !stopping_) absl::SleepFor(kPollPeriod);
+    process->Signal(SIGTERM);
+    for (absl::Duration waited; !process->ExitCode(); waited += kPollPeriod) {
+      if (waited >= absl::Seconds(grace_seconds_.load())) process->Signal(SIGKILL);
+      absl::SleepFor(kPollPeriod);
+    }
+    lock.lock();
+    process_.reset();
+    return process->ExitCode().value_or(kKilled);
   }
 
-  void Append(const std::string& text, bool last) {
-    const std::lock_guard lock(mutex_);
-    if (output_.size() < size_t{1} << 20) output_ += text;
-    ended_ = last;
-    changed_.notify_all();
+  // Writes a volume's files, and keeps them current. Other kinds of volume stay empty folders.
+  void Mount(const std::string& volume) {
+    if (volumes_.contains(volume)) return;
+    const fs::path folder = directory_ / volume;
+    fs::create_directories(folder);
+    const auto write = [folder](const absl::StatusOr<mooring::VolumeFiles>& files) {
+      if (!files.ok()) return;
+      for (const auto& [path, content, mode] : *files) {
+        fs::create_directories((folder / path).parent_path());
+        std::ofstream(folder / "..new") << content;
+        fs::permissions(folder / "..new", static_cast<fs::perms>(mode));
+        fs::rename(folder / "..new", folder / path);
+      }
+    };
+    const auto files = pods_.ReadVolume(pod_, volume, {.timeout = absl::Seconds(5)});
+    if (absl::IsUnimplemented(files.status())) return;
+    write(files.value());
+    volumes_[volume] = pods_.WatchVolume(pod_, volume, write).value();
   }
 
+  void Report(const char* phase, const std::string& state, const json::object& details) {
+    const bool ready = state == "running";
+    const json::object condition{{"type", "Ready"}, {"status", ready ? "True" : "False"}};
+    const json::object container{{"name", name_},
+                                 {"image", container_.at("image")},
+                                 {"ready", ready},
+                                 {"restartCount", std::max(0, runs_ - 1)},
+                                 {"state", json::object{{state, details}}}};
+    const json::object status{{"phase", phase},
+                              {"conditions", json::array(1, condition)},
+                              {"containerStatuses", json::array(1, container)}};
+    LogIfFailed(pods_.ReportStatus(pod_, json::serialize(status)));
+  }
+
+  mooring::PodServices& pods_;
+  const Pod pod_;
+  const fs::path directory_;
+  const json::value object_ = json::parse(pod_.json);
+  const json::object& container_ = object_.at("spec").at("containers").at(0).as_object();
+  const std::string name_ = container_.at("name").as_string().c_str();
+  std::map<std::string, std::unique_ptr<mooring::Subscription>> volumes_;
+  std::atomic<int> runs_ = 0;
+  std::atomic<int64_t> grace_seconds_ = 0;
+  std::atomic<bool> stopping_ = false, deleted_ = false;
   std::mutex mutex_;
-  std::condition_variable changed_;
-  std::string output_;
-  pid_t pid_ = 0;
-  bool killed_ = false;
-  bool ended_ = false;
+  std::weak_ptr<toy::Process> process_;  // Guarded by `mutex_`.
   std::thread thread_;
 };
 
-std::vector<std::string> CommandOf(const json::object& container) {
-  std::vector<std::string> command;
-  for (const char* field : {"command", "args"}) {
-    if (!container.contains(field)) continue;
-    for (const json::value& word : container.at(field).as_array())
-      command.emplace_back(word.as_string());
-  }
-  return command;
-}
-
-std::string StatusOf(const json::object& container, std::optional<int> exit_code) {
-  const bool running = !exit_code;
-  const json::object state =
-      running ? json::object{{"running", json::object()}}
-              : json::object{{"terminated", json::object{{"exitCode", *exit_code}}}};
-  const json::object ready{{"type", "Ready"}, {"status", running ? "True" : "False"}};
-  const json::object status{{"name", container.at("name")},
-                            {"image", container.at("image")},
-                            {"imageID", ""},
-                            {"ready", running},
-                            {"restartCount", 0},
-                            {"state", state}};
-  const char* ended = exit_code == 0 ? "Succeeded" : "Failed";
-  return json::serialize(json::object{{"phase", running ? "Running" : ended},
-                                      {"conditions", json::array(1, ready)},
-                                      {"containerStatuses", json::array(1, status)}});
-}
-
-void LogIfFailed(const absl::Status& status) {
-  if (!status.ok()) std::fprintf(stderr, "%s\n", status.ToString().c_str());
-}
-
+// Connects Mooring's hooks to one Worker for each pod.
 class Runtime {
  public:
-  void OnPod(Agent& agent, const Pod& pod, bool deleted) {
-    const json::value object = json::parse(pod.json);
-    const json::object container = object.at("spec").at("containers").at(0).as_object();
-    const std::string logs = absl::StrCat("/containerLogs/", pod.namespace_name, "/", pod.name, "/",
-                                          std::string(container.at("name").as_string()));
-    if (deleted || object.at("metadata").as_object().contains("deletionTimestamp")) {
-      if (const auto process = Find(logs)) process->Kill();
-      Put(logs, nullptr);
-      if (!deleted) FinishDeletion(agent, pod);
-    } else if (object.at("status").at("phase") == "Pending" && !Find(logs)) {
-      Put(logs, std::make_shared<Process>(
-                    CommandOf(container), [&agent, pod, container](std::optional<int> exit_code) {
-                      LogIfFailed(agent.SetPodStatus(pod, StatusOf(container, exit_code)));
-                    }));
+  explicit Runtime(fs::path directory) : directory_(std::move(directory)) {}
+
+  mooring::kubelet::Hooks Hooks() {
+    return {.on_pod = [this](const Pod& pod, bool deleted) { OnPod(pod, deleted); },
+            .on_pods_listed = [this](const std::vector<Pod>&, auto) { RemoveOrphans(); },
+            .streams = {.logs = Through(&Worker::Logs),
+                        .exec = Through(&Worker::Exec),
+                        .attach = Through(&Worker::Attach),
+                        .port_forward =
+                            [](const mooring::PortForwardRequest& request, Stream& stream) {
+                              const int connection = toy::ConnectToLoopback(request.port);
+                              return Relay(stream, {.input = connection, .output = connection});
+                            }},
+            .pod_stats =
+                [this] {
+                  std::vector<mooring::PodStats> stats;
+                  for (const auto& [uid, worker] : Workers()) stats.push_back(worker->Stats());
+                  return stats;
+                }};
+  }
+  void Connect(mooring::PodServices& pods) { pods_ = &pods; }
+  // Kills the processes. Call it after the Agent has stopped, and before that is destroyed.
+  void Disconnect() { workers_.clear(); }
+
+ private:
+  void OnPod(const Pod& pod, bool deleted) {
+    const json::object metadata = json::parse(pod.json).at("metadata").as_object();
+    const json::value* grace = metadata.if_contains("deletionGracePeriodSeconds");
+    std::shared_ptr<Worker> worker;  // If this is the last owner, it waits after the lock is gone.
+    const std::lock_guard lock(mutex_);
+    if (!workers_[pod.uid])
+      workers_[pod.uid] = std::make_shared<Worker>(*pods_, pod, directory_ / pod.uid);
+    worker = workers_[pod.uid];
+    if (deleted || grace) worker->Stop(deleted ? 0 : grace->as_int64(), /*deleted=*/true);
+    if (deleted) workers_.erase(pod.uid);
+  }
+
+  void RemoveOrphans() {
+    const auto workers = Workers();
+    fs::create_directories(directory_);
+    for (const fs::path& folder : fs::directory_iterator(directory_)) {
+      if (!workers.contains(folder.filename())) fs::remove_all(folder);
     }
   }
 
-  void ServeLogs(mooring::HttpExchange& exchange) {
-    const auto process = Find(exchange.request().path);
-    if (!process) return exchange.Respond(404, "text/plain", "no such container\n");
-    process->SendOutput(exchange, exchange.request().Query("follow") == "true");
+  // Makes a handler that calls `method` on the Worker of the pod that kubectl has named.
+  template <typename Result, typename Request>
+  std::function<Result(const Request&, Stream&)> Through(Result (Worker::*method)(const Request&,
+                                                                                  Stream&)) {
+    return [this, method](const Request& request, Stream& stream) -> Result {
+      for (const auto& [uid, worker] : Workers()) {
+        if (worker->Is(request.target)) return (*worker.*method)(request, stream);
+      }
+      return absl::NotFoundError("this node runs no such container");
+    };
   }
 
-  // Call after the Agent has stopped, and before it is destroyed.
-  void KillAll() { processes_.clear(); }
-
- private:
-  // A deleted pod stays in the API server until its node confirms that it has stopped.
-  static void FinishDeletion(Agent& agent, const Pod& pod) {
-    const json::object options{{"gracePeriodSeconds", 0},
-                               {"preconditions", json::object{{"uid", pod.uid}}}};
-    const auto reply = agent.Call(
-        {.method = "DELETE",
-         .target = absl::StrCat("/api/v1/namespaces/", pod.namespace_name, "/pods/", pod.name),
-         .body = json::serialize(options)});
-    if (!absl::IsNotFound(reply.status())) LogIfFailed(reply.status());
-  }
-
-  std::shared_ptr<Process> Find(const std::string& logs) {
+  std::map<std::string, std::shared_ptr<Worker>> Workers() {
     const std::lock_guard lock(mutex_);
-    const auto it = processes_.find(logs);
-    return it == processes_.end() ? nullptr : it->second;
+    return workers_;
   }
 
-  void Put(const std::string& logs, std::shared_ptr<Process> process) {
-    const std::lock_guard lock(mutex_);
-    processes_[logs].swap(process);
-    if (!processes_[logs]) processes_.erase(logs);
-  }
-
+  const fs::path directory_;
+  mooring::PodServices* pods_ = nullptr;
   std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Process>> processes_;  // By the path of their logs.
+  std::map<std::string, std::shared_ptr<Worker>> workers_;  // By UID.
 };
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
+  sigset_t signals{};
+  for (const int signal : {SIGINT, SIGTERM}) sigaddset(&signals, signal);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::fputs("This runtime isolates nothing: pods run as plain processes of this user.\n", stderr);
+  std::cerr << "This runtime isolates nothing: pods run as plain processes of this user.\n";
 
-  Runtime runtime;
-  absl::StatusOr<std::unique_ptr<Agent>> agent;
-  agent = Agent::Create(
-      argc, argv,
-      {.on_pod = [&](const Pod& pod, bool deleted) { runtime.OnPod(**agent, pod, deleted); },
-       .container_logs = [&](mooring::HttpExchange& exchange) { runtime.ServeLogs(exchange); }});
+  auto options = mooring::kubelet::OptionsFromFlags({argv + 1, argv + argc});
+  LogIfFailed(options.status());
+  if (!options.ok()) return 1;
+  options->persist_pods = true;
+  Runtime runtime(fs::absolute(options->root_dir) / "toy");
+  const auto agent = mooring::kubelet::Agent::Create(*options, runtime.Hooks());
+  if (agent.ok()) runtime.Connect((*agent)->pods());
   const absl::Status started = agent.ok() ? (*agent)->Start() : agent.status();
   LogIfFailed(started);
   if (!started.ok()) return 1;
@@ -238,6 +330,6 @@ int main(int argc, char** argv) {
   int signal = 0;
   sigwait(&signals, &signal);
   LogIfFailed((*agent)->StopNotReady("the toy runtime was told to stop"));
-  runtime.KillAll();
+  runtime.Disconnect();
   return 0;
 }

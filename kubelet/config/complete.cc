@@ -48,6 +48,9 @@ class SettingsChecker {
       const absl::Status version = CheckKubeletVersion(options_.kubelet_version);
       if (!version.ok()) return base::Within("kubelet_version (--version)", version);
     }
+    if (options_.persist_pod_secrets && !options_.persist_pods) {
+      return Invalid("--persist-pod-secrets needs --persist-pods too");
+    }
     if (options_.root_dir.empty()) return Invalid("--root-dir must not be empty");
     if (!options_.kubeconfig.empty() && base::AbsolutePath(options_.kubeconfig) ==
                                             base::AbsolutePath(options_.bootstrap_kubeconfig)) {
@@ -85,6 +88,9 @@ class SettingsChecker {
     }
     if (options_.node_status_max_images < -1) {
       return Invalid(Name("nodeStatusMaxImages"), " must be a count, or -1 for all");
+    }
+    if (options_.streaming_connection_idle_timeout < absl::ZeroDuration()) {
+      return Invalid(Name("streamingConnectionIdleTimeout"), " must not be negative");
     }
     for (const auto& [field, period] :
          {std::pair{"nodeStatusUpdateFrequency", options_.node_status_update_frequency},

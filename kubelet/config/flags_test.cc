@@ -179,6 +179,21 @@ TEST_F(Configuration, FlagsThatNewerKubeletsHaveDroppedKeepTheirMeaning) {
   EXPECT_THAT(options.notes, ElementsAre(HasSubstr("--cloud-config, --iptables-drop-bit")));
 }
 
+TEST_F(Configuration, TheIdleTimeoutOfStreamsIsReadAsTheKubeletReadsIt) {
+  const auto timeout = [this](const std::string& file, const Strings& args) {
+    return Read(file, args).value().streaming_connection_idle_timeout;
+  };
+  EXPECT_EQ(timeout("streamingConnectionIdleTimeout: 5m", {}), absl::Minutes(5));
+  EXPECT_EQ(timeout("streamingConnectionIdleTimeout: 0s", {}), absl::Hours(4));
+  EXPECT_EQ(timeout("", {"--streaming-connection-idle-timeout=0"}), absl::ZeroDuration());
+  EXPECT_EQ(timeout("", {"--streaming-connection-idle-timeout=-1s"}), absl::ZeroDuration());
+}
+
+TEST_F(Configuration, SecretsAreKeptOnlyTogetherWithTheirPods) {
+  EXPECT_THAT(Error("", {"--persist-pod-secrets"}), HasSubstr("needs --persist-pods"));
+  EXPECT_EQ(Error("", {"--persist-pod-secrets", "--persist-pods"}), "");
+}
+
 TEST_F(Configuration, OnlyTheFinalValueMustBeValid) {
   EXPECT_EQ(Error("kubeReserved: {memory: 1GB}", {"--kube-reserved=memory=1G"}), "");
   PutDropIn("kubeReserved: {memory: 1G}");

@@ -71,6 +71,8 @@ void NormalizeFrequencies(Options& options) {
 void NormalizeKubeletValues(Options& options) {
   NormalizeAddresses(options);
   NormalizeFrequencies(options);
+  options.streaming_connection_idle_timeout =
+      std::max(options.streaming_connection_idle_timeout, absl::ZeroDuration());
   options.container_runtime_endpoint = SocketUrl(options.container_runtime_endpoint);
   options.image_service_endpoint = SocketUrl(options.image_service_endpoint);
   // An image service implies a runtime, and the kubelet's default one is containerd.
