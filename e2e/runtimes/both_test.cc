@@ -39,18 +39,18 @@ BOTH_RUNTIMES(ExecCarriesStdinBothOutputsTheEnvironmentAndTheExitCode) {
   machine.Join();
   const std::string secret = machine.node.name();
   ASSERT_EQ(Kubectl({"create", "secret", "generic", secret, "--from-literal=WORD=pear"}).code, 0);
-  const std::string pod = machine.AddPod("pod", machine.Until("never"), R"("restartPolicy":"Never",)",
-                                         R"("envFrom":[{"secretRef":{"name":")" + secret + R"("}}],
-         "env":[{"name":"FRUIT","value":"a $(WORD)"
-}],)");
+  const std::string pod =
+      machine.AddPod("pod", machine.Until("never"), "",
+                     R"("envFrom":[{"secretRef":{"name":")" + secret + R"json("}}],
+         "env":[{"name":"FRUIT","value":"a $(WORD)"}],)json");
   machine.AwaitPhase(pod, "Running");
 
-const Outcome exec = Kubectl(
-    {"exec", "-i", pod, "--", "sh", "-c", "tr a-z A-Z; echo \"$FRUIT\" >&2; exit 7"}, "quiet\n");
-EXPECT_EQ(exec.code, 7) << exec.err;
-EXPECT_EQ(exec.out, "QUIET\n");
-EXPECT_TRUE(Contains(exec.err, "a pear\n"));
-EXPECT_FALSE(machine.node.Logged("pear"));
+  const Outcome exec = Kubectl(
+      {"exec", "-i", pod, "--", "sh", "-c", "tr a-z A-Z; echo \"$FRUIT\" >&2; exit 7"}, "quiet\n");
+  EXPECT_EQ(exec.code, 7) << exec.err;
+  EXPECT_EQ(exec.out, "QUIET\n");
+  EXPECT_TRUE(Contains(exec.err, "a pear\n"));
+  EXPECT_FALSE(machine.node.Logged("pear"));
 }
 
 BOTH_RUNTIMES(OutcomesArriveEvenIfPodsEndDuringAnOutage) {

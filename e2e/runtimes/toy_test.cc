@@ -167,7 +167,6 @@ STORY(ToyRuntime, APodWaitsForItsConfigMapAndThenSeesItChange) {
 
 STORY(ToyRuntime, AfterABootWithNoNetworkPodsRunAndTheirOutcomesArriveLater) {
   RuntimeNode machine(Language::kCpp, "offline");
-  machine.node.flags["persist-pods"] = "true";
   machine.node.flags["persist-pod-secrets"] = "true";
   machine.Join();
   ASSERT_EQ(Kubectl({"create", "configmap", "offline", "--from-literal=WORD=kept"}).code, 0);

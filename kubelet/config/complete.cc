@@ -48,9 +48,6 @@ class SettingsChecker {
       const absl::Status version = CheckKubeletVersion(options_.kubelet_version);
       if (!version.ok()) return base::Within("kubelet_version (--version)", version);
     }
-    if (options_.persist_pod_secrets && !options_.persist_pods) {
-      return Invalid("--persist-pod-secrets needs --persist-pods too");
-    }
     if (options_.root_dir.empty()) return Invalid("--root-dir must not be empty");
     if (!options_.kubeconfig.empty() && base::AbsolutePath(options_.kubeconfig) ==
                                             base::AbsolutePath(options_.bootstrap_kubeconfig)) {
@@ -189,6 +186,9 @@ absl::StatusOr<Options> Complete(Options options) {
                      "--bootstrap-kubeconfig or both");
     }
     options.kubeconfig = base::JoinPath(options.root_dir, "kubeconfig");
+  }
+  if (options.persist_pod_secrets && !options.persist_pods) {
+    return Invalid("--persist-pod-secrets needs --persist-pods too");
   }
   if (options.cert_dir.empty()) options.cert_dir = base::JoinPath(options.root_dir, "pki");
   options.node_name = NodeName(options.node_name);

@@ -190,8 +190,10 @@ TEST_F(Configuration, TheIdleTimeoutOfStreamsIsReadAsTheKubeletReadsIt) {
 }
 
 TEST_F(Configuration, SecretsAreKeptOnlyTogetherWithTheirPods) {
-  EXPECT_THAT(Error("", {"--persist-pod-secrets"}), HasSubstr("needs --persist-pods"));
-  EXPECT_EQ(Error("", {"--persist-pod-secrets", "--persist-pods"}), "");
+  Options options = FromFlags({"--kubeconfig=/k", "--persist-pod-secrets"});
+  EXPECT_THAT(Complete(options).status().ToString(), HasSubstr("needs --persist-pods"));
+  options.persist_pods = true;
+  EXPECT_TRUE(Complete(options).ok());
 }
 
 TEST_F(Configuration, OnlyTheFinalValueMustBeValid) {
