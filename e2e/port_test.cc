@@ -51,7 +51,8 @@ STORY(Port, NothingIsAnonymousAndStrangersAreRefused) {
       WriteFile(node.directory() + "/foreign.pem",
                 Must(Must(cluster::Authority::Create("other"))
                          .Issue({.common_name = "admin", .organizations = {"system:masters"}})));
-  for (const char* path : {"/healthz", "/metrics", "/configz", "/pods", "/containerLogs/a/b/c"}) {
+  for (const char* path : {"/healthz", "/metrics", "/metrics/resource", "/stats/summary",
+                           "/configz", "/pods", "/containerLogs/a/b/c"}) {
     EXPECT_EQ(As(node, "", "", path).status, 401) << path;
     EXPECT_EQ(As(node, foreign, "", path).status, 401) << path;
     EXPECT_EQ(As(node, "", "guessed-secret", path).status, 401) << path;
@@ -86,7 +87,7 @@ STORY(Port, ServesTheKubeletsRoutes) {
   for (const char* path :
        {"/containerLogs/a/b/c", "/exec/a/b/c", "/attach/a/b/c", "/portForward/a/b"})
     EXPECT_EQ(node.Secure(path).status, 501) << path;
-  EXPECT_EQ(node.Secure("/stats/summary").status, 404);
+  EXPECT_EQ(node.Secure("/metrics/cadvisor").status, 404);
   EXPECT_EQ(node.Secure("/pods/../exec/a/b/c").status, 400);
 
   const std::string metrics = node.Secure("/metrics").body;

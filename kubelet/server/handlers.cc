@@ -11,6 +11,7 @@ namespace mooring::kubelet {
 namespace {
 
 constexpr absl::string_view kText = "text/plain; charset=utf-8";
+constexpr absl::string_view kMetricsText = "text/plain; version=0.0.4; charset=utf-8";
 constexpr absl::string_view kNotFound = "404 page not found";
 constexpr absl::Duration kThreadRetryPeriod = absl::Seconds(5);
 
@@ -42,6 +43,7 @@ Handlers::Handlers(const ServedNode& node, EmbedderRoutes routes)
                 return client.Call(std::move(request), std::move(done));
               }),
       metrics_(node),
+      stats_(node.env, node.options, node.pod_stats),
       threads_(
           node.env, "handler threads",
           {.reason = base::Reason("PortNotServing"),
@@ -116,7 +118,15 @@ void Handlers::Dispatch(PortKind port, const Request& request, const Route& rout
     case Endpoint::kHealthz:
       return ServeHealth(port, *request);
     case Endpoint::kMetrics:
-      return request->Respond(200, "text/plain; version=0.0.4; charset=utf-8", metrics_.Text());
+      return request->Respond(200, kMetricsText, metrics_.Text());
+    case Endpoint::kResourceMetrics:
+      return ServeStats(request, StatsPage::kResourceMetrics, kMetricsText);
+    case Endpoint::kSummary:
+      return ServeStats(request,
+                        request->request().Query("only_cpu_and_memory") == "true"
+                            ? StatsPage::kCpuAndMemorySummary
+                            : StatsPage::kSummary,
+                        kube::kJson);
     case Endpoint::kPods:
       return ServePods(request);
     case Endpoint::kConfigz:
@@ -153,6 +163,14 @@ void Handlers::ServePods(const Request& request) {
     if (!list.ok()) return Refuse(*request, 503, list.status().message());
     request->Respond(200, kube::kJson, list->json);
   });
+}
+
+void Handlers::ServeStats(const Request& request, StatsPage page, absl::string_view content_type) {
+  steps_[request] =
+      stats_.Get(page, [this, request, content_type](std::shared_ptr<const std::string> body) {
+        const auto finished = steps_.extract(request);
+        request->Respond(200, content_type, std::move(body));
+      });
 }
 
 void Handlers::RunEmbedderHandler(const Request& request, const HttpHandler& handler,

@@ -15,6 +15,7 @@
 #include "kubelet/server/node_metrics.h"
 #include "kubelet/server/routes.h"
 #include "kubelet/server/served_node.h"
+#include "kubelet/stats/stats_collector.h"
 #include "mooring/http.h"
 
 namespace mooring::kubelet {
@@ -44,6 +45,7 @@ class Handlers {
   void Dispatch(PortKind port, const Request& request, const Route& route);
   void ServeHealth(PortKind port, base::PendingRequest& request) const;
   void ServePods(const Request& request);
+  void ServeStats(const Request& request, StatsPage page, absl::string_view content_type);
   void RunEmbedderHandler(const Request& request, const HttpHandler& handler, bool enabled);
   // Shows PortNotServing from a failure to start a thread until one can be started again.
   void NoteThreadStart(const absl::Status& status);
@@ -54,6 +56,7 @@ class Handlers {
   std::vector<std::string> extra_prefixes_;
   Access access_;
   NodeMetrics metrics_;
+  StatsCollector stats_;
   base::Watchdog threads_;
   base::Handle thread_retry_;
   // The step that each unanswered request is waiting for.

@@ -4,31 +4,58 @@
 #include <cstddef>
 
 #include "absl/algorithm/container.h"
-#include "absl/strings/str_split.h"
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 
 namespace mooring::kubelet {
 namespace {
 
 struct BuiltIn {
-  absl::string_view name;
+  absl::string_view path;
   Endpoint endpoint;
-  absl::string_view subresource;  // Empty if it has none of its own.
-  // How many segments follow the name. Where there is a choice, the pod's UID is the optional one.
+  // How many segments follow the path. Where there is a choice, the pod's UID is the optional one.
   size_t fewest = 0;
   size_t most = 0;
   bool takes_post = false;
+  // Whether an embedder's route takes its place. Embedders served these before Mooring did.
+  bool replaceable = false;
 };
 
 constexpr auto kBuiltIns = std::to_array<BuiltIn>({
-    {"healthz", Endpoint::kHealthz, "healthz"},
-    {"metrics", Endpoint::kMetrics, "metrics"},
-    {"configz", Endpoint::kConfigz, "configz"},
-    {"pods", Endpoint::kPods, "pods"},
-    {"containerLogs", Endpoint::kContainerLogs, "", 3, 3},
-    {"exec", Endpoint::kExec, "", 3, 4, true},
-    {"attach", Endpoint::kAttach, "", 3, 4, true},
-    {"portForward", Endpoint::kPortForward, "", 2, 3, true},
+    {"/healthz", Endpoint::kHealthz},
+    {"/metrics", Endpoint::kMetrics},
+    {"/configz", Endpoint::kConfigz},
+    {"/pods", Endpoint::kPods},
+    {"/containerLogs", Endpoint::kContainerLogs, 3, 3},
+    {"/exec", Endpoint::kExec, 3, 4, true},
+    {"/attach", Endpoint::kAttach, 3, 4, true},
+    {"/portForward", Endpoint::kPortForward, 2, 3, true},
+    {.path = "/metrics/resource", .endpoint = Endpoint::kResourceMetrics, .replaceable = true},
+    {.path = "/stats/summary",
+     .endpoint = Endpoint::kSummary,
+     .takes_post = true,
+     .replaceable = true},
+});
+
+// The subresource that the kubelet asks about for a path and all below it. Any other path needs
+// "proxy".
+struct Permission {
+  absl::string_view path;
+  absl::string_view subresource;
+  bool or_proxy = false;
+};
+
+constexpr auto kPermissions = std::to_array<Permission>({
+    {"/stats", "stats"},
+    {"/metrics", "metrics"},
+    {"/logs", "log"},
+    {"/checkpoint", "checkpoint"},
+    {"/statusz", "statusz"},
+    {"/flagz", "configz"},
+    {"/pods", "pods", true},
+    {"/runningpods", "pods", true},
+    {"/healthz", "healthz", true},
+    {"/configz", "configz", true},
 });
 
 absl::string_view VerbFor(absl::string_view method) {
@@ -39,22 +66,35 @@ absl::string_view VerbFor(absl::string_view method) {
   return method == "DELETE" ? "delete" : "";
 }
 
+bool IsUnder(absl::string_view path, absl::string_view prefix) {
+  return absl::ConsumePrefix(&path, absl::StripSuffix(prefix, "/")) &&
+         (path.empty() || path.front() == '/');
+}
+
 const BuiltIn* FindBuiltIn(absl::string_view path) {
-  if (!absl::ConsumePrefix(&path, "/")) return nullptr;
-  const std::vector<absl::string_view> segments = absl::StrSplit(absl::StripSuffix(path, "/"), '/');
-  if (absl::c_linear_search(segments, "")) return nullptr;
+  if (absl::StrContains(path, "//")) return nullptr;
+  path = absl::StripSuffix(path, "/");
   for (const BuiltIn& route : kBuiltIns) {
-    if (segments.front() == route.name && segments.size() > route.fewest &&
-        segments.size() <= route.most + 1) {
-      return &route;
-    }
+    if (!IsUnder(path, route.path)) continue;
+    const size_t segments = absl::c_count(path.substr(route.path.size()), '/');
+    if (segments >= route.fewest && segments <= route.most) return &route;
   }
   return nullptr;
 }
 
-bool IsUnder(absl::string_view path, absl::string_view prefix) {
-  return absl::ConsumePrefix(&path, absl::StripSuffix(prefix, "/")) &&
-         (path.empty() || path.front() == '/');
+std::vector<absl::string_view> SubresourcesFor(absl::string_view path, bool or_proxy) {
+  for (const Permission& permission : kPermissions) {
+    if (!IsUnder(path, permission.path)) continue;
+    if (or_proxy || permission.or_proxy) return {permission.subresource, "proxy"};
+    return {permission.subresource};
+  }
+  return {"proxy"};
+}
+
+// Whether a handler that cleans the path, or decodes it again, could arrive at a different one.
+bool IsAmbiguous(absl::string_view path) {
+  return absl::StrContains(path, "//") || absl::StrContains(path, "/.") ||
+         path.find_first_of("%\\") != absl::string_view::npos;
 }
 
 }  // namespace
@@ -62,18 +102,24 @@ bool IsUnder(absl::string_view path, absl::string_view prefix) {
 Route ParseRoute(absl::string_view method, absl::string_view path,
                  const std::vector<std::string>& extra_prefixes) {
   Route route{.verb = VerbFor(method)};
-  if (const BuiltIn* built_in = FindBuiltIn(path)) {
+  const std::string* extra = nullptr;
+  for (const std::string& prefix : extra_prefixes) {
+    if (IsUnder(path, prefix) && (extra == nullptr || prefix.size() >= extra->size())) {
+      extra = &prefix;
+    }
+  }
+  const BuiltIn* built_in = FindBuiltIn(path);
+  if (built_in != nullptr && (extra == nullptr || !built_in->replaceable)) {
     route.endpoint = built_in->endpoint;
     if (route.verb != "get" && (route.verb != "create" || !built_in->takes_post)) route.verb = "";
-    if (!built_in->subresource.empty()) route.subresources.push_back(built_in->subresource);
-    if (route.endpoint != Endpoint::kMetrics) route.subresources.emplace_back("proxy");
-    return route;
-  }
-  for (const std::string& prefix : extra_prefixes) {
-    if (!IsUnder(path, prefix) || prefix.size() < route.prefix.size()) continue;
+    route.subresources = SubresourcesFor(path, /*or_proxy=*/false);
+  } else if (extra != nullptr) {
     route.endpoint = Endpoint::kExtra;
-    route.prefix = prefix;
+    route.prefix = *extra;
+    // The prefix decides, and not the path: a handler for "/" may do anything on any path, and
+    // relies on its clients having nodes/proxy.
     route.subresources = {"proxy"};
+    if (!IsAmbiguous(path)) route.subresources = SubresourcesFor(*extra, /*or_proxy=*/true);
   }
   return route;
 }

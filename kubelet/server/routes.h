@@ -28,7 +28,9 @@ enum class Endpoint {
   kExec,
   kAttach,
   kPortForward,
-  kExtra
+  kExtra,
+  kResourceMetrics,
+  kSummary
 };
 
 struct Route {
@@ -40,8 +42,9 @@ struct Route {
   std::vector<absl::string_view> subresources;
 };
 
-// Finds the route for a decoded path. The kubelet's routes come first, then the longest of
-// `extra_prefixes` that matches whole segments. It is safe on any input.
+// Finds the route for a decoded path. The built-in routes come first, then the longest of
+// `extra_prefixes` that matches whole segments. The exceptions are /metrics/resource and
+// /stats/summary, which come last. It is safe on any input.
 Route ParseRoute(absl::string_view method, absl::string_view path,
                  const std::vector<std::string>& extra_prefixes = {});
 

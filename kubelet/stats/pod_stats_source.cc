@@ -17,6 +17,13 @@ namespace mooring::kubelet {
 namespace {
 
 constexpr size_t kLongestName = 253;
+constexpr size_t kMostPods = 10'000;
+constexpr size_t kMostContainers = 30'000;
+
+// Scrapers hold a time as 64 bits of nanoseconds.
+bool IsPlausible(absl::Time time) {
+  return time >= absl::UnixEpoch() && time <= absl::FromUnixNanos(INT64_MAX);
+}
 
 // Replaces a name with its printable form, since both formats must be UTF-8.
 absl::Status CleanName(absl::string_view what, std::string& name) {
@@ -47,8 +54,7 @@ absl::Status CleanPod(PodStats& pod) {
         container.memory_working_set_bytes > memory_left) {
       return refuse("has a memory_working_set_bytes that is negative or too large");
     }
-    if (container.started < absl::UnixEpoch() ||
-        container.started > absl::FromUnixNanos(INT64_MAX)) {
+    if (!IsPlausible(container.started)) {
       return refuse("has a start time before 1970 or after 2262");
     }
     cpu_left -= container.cpu_time;
@@ -60,6 +66,15 @@ absl::Status CleanPod(PodStats& pod) {
 // A scraper rejects a whole page for one repeated series, and the node's figures with it.
 absl::StatusOr<PodSample> Cleaned(absl::StatusOr<PodSample> sample) {
   MOORING_TRY(sample.status());
+  if (!IsPlausible(sample->time)) {
+    return absl::InvalidArgumentError("they were measured before 1970 or after 2262");
+  }
+  size_t containers = 0;
+  for (const PodStats& pod : sample->pods) containers += pod.containers.size();
+  if (sample->pods.size() > kMostPods || containers > kMostContainers) {
+    return absl::InvalidArgumentError(absl::StrCat("there are more than ", kMostPods, " pods or ",
+                                                   kMostContainers, " containers"));
+  }
   std::set<std::pair<absl::string_view, absl::string_view>> names;
   for (PodStats& pod : sample->pods) {
     absl::Status status = CleanPod(pod);
