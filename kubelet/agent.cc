@@ -15,7 +15,7 @@
 #include "base/thread/run_with_limit.h"
 #include "base/util/text.h"
 #include "base/util/try.h"
-#include "kubelet/agent_pods.h"
+#include "kubelet/runtime/agent_pods.h"
 #include "kubelet/config/complete.h"
 #include "kubelet/config/node_config.h"
 #include "kubelet/gateway/gateway.h"
@@ -87,7 +87,7 @@ class Agent::Impl {
     loop_->Run([&] {
       running->Begin([this] { self_stop_.Post([this] { StopForDeletedNode(); }); });
       member_ = &running->member();
-      pods_.Connect(*running);
+      pods_.Connect(running->pods());
       for (const auto& [source, reported] : facts) Publish(source, reported);
       for (const HealthCheck& check : checks) running->AddHealthCheck(check);
     });
@@ -215,7 +215,7 @@ class Agent::Impl {
   base::HookQueue& self_stop_;
   const std::unique_ptr<base::RealLoop> loop_;
   Gateway gateway_{*loop_};
-  AgentPods pods_{*loop_, gateway_, *hook_runner_};
+  AgentPods pods_{gateway_, *hook_runner_};
   Member* member_ = nullptr;  // It is used on the loop, and only while the gateway is open.
   std::atomic<bool> stop_requested_ = false;
 

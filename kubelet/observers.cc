@@ -1,16 +1,14 @@
 #include "kubelet/observers.h"
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 
+#include "absl/strings/match.h"
+
 namespace mooring::kubelet {
 namespace {
-
-// From this backlog on, a pod that is deleted before the hook has heard of it is not reported.
-constexpr size_t kPodBacklog = 32;
 
 Node ToPublic(const api::Node& node) {
   const api::ObjectMeta& meta = node.metadata();
@@ -58,19 +56,24 @@ base::Handle ObserveCertificate(
   });
 }
 
-base::Handle ObservePods(PodSource& pods, base::HookQueue& queue,
-                         const std::function<void(const Pod&, bool)>& hook) {
-  // For each pod that exists, by UID: whether any event before its latest has left the queue.
-  const auto delivered = std::make_shared<std::map<std::string, bool>>();
-  return pods.Subscribe([&queue, &hook, delivered](const Pod& pod, bool deleted) {
-    const auto [entry, first] = delivered->try_emplace(pod.uid, false);
-    const bool skipped =
-        deleted && !entry->second && queue.backlog() > kPodBacklog && queue.Cancel(pod.uid);
-    if (!skipped) {
-      const bool merged = queue.PostLatest(pod.uid, [&hook, pod, deleted] { hook(pod, deleted); });
-      if (!first && !merged) entry->second = true;
+base::Handle ObserveNodeFacts(kube::NodeInformer& informer, NodeFactsSource& source) {
+  return informer.Subscribe([&informer, &source] {
+    const api::Node* node = informer.node();
+    if (node == nullptr || node->status().allocatable().empty()) return;
+    NodeFacts facts;
+    for (const auto& [name, amount] : node->status().allocatable()) {
+      facts.allocatable[name] = amount.text();
     }
-    if (deleted) delivered->erase(entry);
+    // As in the kubelet, the first address is the primary one, and internal ones come first.
+    for (const char* type : {"InternalIP", "ExternalIP"}) {
+      for (const api::NodeAddress& address : node->status().addresses()) {
+        const bool v6 = absl::StrContains(address.address(), ':');
+        const bool wanted = facts.ips.empty() ||
+                            (facts.ips.size() == 1 && absl::StrContains(facts.ips[0], ':') != v6);
+        if (address.type() == type && wanted) facts.ips.push_back(address.address());
+      }
+    }
+    source.Set(std::move(facts));
   });
 }
 

@@ -6,7 +6,7 @@
 #include "base/thread/hook_runner.h"
 #include "certmgr/rotation/slot.h"
 #include "kube/informer/node_informer.h"
-#include "kubelet/pods/pod_source.h"
+#include "kubelet/pods/node_facts.h"
 #include "mooring/agent.h"
 
 // These pass what happens on the loop to the embedder's `on_` hooks. They are called on the loop.
@@ -20,9 +20,7 @@ base::Handle ObserveCertificate(
     CertificateKind kind, const certmgr::CertificateSlot& slot, base::HookQueue& queue,
     const std::function<void(CertificateKind, const CertificateInfo&)>& hook);
 
-// However long the hook blocks, the queue holds little more than one event for each pod that exists
-// or that the hook has been told of.
-base::Handle ObservePods(PodSource& pods, base::HookQueue& queue,
-                         const std::function<void(const Pod&, bool deleted)>& hook);
+// Keeps what pods can learn of the Node up to date.
+base::Handle ObserveNodeFacts(kube::NodeInformer& informer, NodeFactsSource& facts);
 
 }  // namespace mooring::kubelet

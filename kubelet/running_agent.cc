@@ -45,7 +45,8 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
                                                     .config = config,
                                                     .port = ports_->port(),
                                                     .node_deleted = std::move(node_deleted)});
-  StartPodServices();
+  pods_ = std::make_unique<NodePods>(*env_, member_->client(), options);
+  work_.push_back(ObserveNodeFacts(member_->informer(), pods_->node));
   ConnectHooks();
   nodestatus::Presence& presence = member_->presence();
   if (!options.container_runtime_endpoint.empty()) {
@@ -76,10 +77,9 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
          .pods = *pods_,
          .status = [this] { return member_->Status(); },
          .subscribe = [this](auto changed) { return member_->Subscribe(std::move(changed)); },
-         .pod_manager = *pod_manager_,
-         .pod_inputs = *pod_inputs_,
          .pod_stats = pod_stats_,
-         .has_raw_stream_handlers = hooks.exec || hooks.attach || hooks.port_forward},
+         .gateway = gateway,
+         .accept_pods = options.accept_pods},
         stream_handlers));
   }
   const streams::Routes raw = {hooks.container_logs, hooks.exec, hooks.attach, hooks.port_forward};
@@ -97,7 +97,7 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
                  .presence = presence,
                  .client_certificate = member_->client_keeper().slot(),
                  .serving_certificate = serving != nullptr ? &serving->slot() : nullptr,
-                 .pods = *pods_,
+                 .pods = pods_->source,
                  .hooks = wiring_.hook_runner,
                  .pod_stats = pod_stats_},
                 {.container_logs = kubectl.container_logs,
@@ -108,31 +108,12 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
   gateway.Open(env_->waits);
 }
 
-void RunningAgent::StartPodServices() {
-  const Options& options = wiring_.options;
-  pods_ = std::make_unique<PodSource>(*env_, member_->client(), options.node_name);
-  pod_manager_ = PodManager::Create({.env = *env_,
-                                     .client = member_->client(),
-                                     .node = member_->informer(),
-                                     .source = *pods_,
-                                     .events = member_->events(),
-                                     .directory = options.root_dir + "/mooring/pods",
-                                     .persist = options.persist_pods});
-  pod_inputs_ = PodInputs::Create({.env = *env_,
-                                   .client = member_->client(),
-                                   .node = member_->informer(),
-                                   .pods = *pods_,
-                                   .directory = options.root_dir + "/mooring/pod-inputs",
-                                   .persist = options.persist_pods,
-                                   .persist_secrets = options.persist_pod_secrets});
-}
-
 void RunningAgent::ConnectHooks() {
   const Hooks& hooks = wiring_.hooks;
   base::HookRunner& runner = wiring_.hook_runner;
   work_.push_back(base::ReportThreadTrouble(*env_, wiring_.loop, runner));
-  if (hooks.list_pods) pods_->ListThrough(hooks.list_pods, runner.AddQueue("list_pods"));
-  if (hooks.on_pod) work_.push_back(ObservePods(*pods_, runner.AddQueue("on_pod"), hooks.on_pod));
+  if (hooks.list_pods) pods_->source.ListThrough(hooks.list_pods, runner.AddQueue("list_pods"));
+  pods_->ConnectHooks(hooks, runner);
   if (hooks.pod_stats) {
     work_.push_back(pod_stats_.Provide(
         ProviderFromHook(wiring_.loop, hooks.pod_stats, runner.AddQueue("pod_stats"))));
@@ -160,11 +141,10 @@ RunningAgent::~RunningAgent() {
   wiring_.loop.Run([this] {
     wiring_.gateway.Close();
     work_.clear();
+    if (pods_) pods_->Disconnect();
   });
   ports_.reset();
   wiring_.loop.Run([this] {
-    pod_inputs_.reset();
-    pod_manager_.reset();
     pods_.reset();
     member_.reset();
     transport_.reset();

@@ -12,9 +12,7 @@
 #include "kubelet/core/member.h"
 #include "kubelet/gateway/gateway.h"
 #include "kubelet/health_check.h"
-#include "kubelet/inputs/pod_inputs.h"
-#include "kubelet/pods/pod_manager.h"
-#include "kubelet/pods/pod_source.h"
+#include "kubelet/runtime/node_pods.h"
 #include "kubelet/server/ports.h"
 #include "kubelet/stats/pod_stats_source.h"
 #include "mooring/agent.h"
@@ -44,13 +42,11 @@ class RunningAgent {
   // These are called on the loop, Begin first.
   void Begin(std::function<void()> node_deleted);
   Member& member() { return *member_; }
-  PodManager& pod_manager() { return *pod_manager_; }
-  PodInputs& pod_inputs() { return *pod_inputs_; }
+  NodePods& pods() { return *pods_; }
   void AddHealthCheck(HealthCheck check);
 
  private:
   explicit RunningAgent(Wiring wiring);
-  void StartPodServices();
   void ConnectHooks();
 
   const Wiring wiring_;
@@ -61,9 +57,7 @@ class RunningAgent {
   std::unique_ptr<base::Env> env_;
   std::unique_ptr<kube::Transport> transport_;
   std::unique_ptr<Member> member_;
-  std::unique_ptr<PodSource> pods_;
-  std::unique_ptr<PodManager> pod_manager_;
-  std::unique_ptr<PodInputs> pod_inputs_;
+  std::unique_ptr<NodePods> pods_;
   PodStatsSource pod_stats_{wiring_.loop};
   std::vector<base::Handle> work_;
 };

@@ -58,17 +58,17 @@ absl::StatusOr<Descriptor> OpenToRead(const std::string& path) {
 
 class PosixFiles final : public Files {
  public:
-  absl::StatusOr<std::string> Read(const std::string& path) override {
+  absl::StatusOr<std::string> ReadUpTo(const std::string& path, size_t limit) override {
     MOORING_ASSIGN(const Descriptor file, OpenToRead(path));
     std::string content;
     std::array<char, 8192> buffer{};
-    while (content.size() <= kMaxFileSize) {
+    while (content.size() <= limit) {
       const ssize_t size = TEMP_FAILURE_RETRY(read(file.get(), buffer.data(), buffer.size()));
       if (size < 0) return Failure("read", path);
       if (size == 0) return content;
       content.append(buffer.data(), size);
     }
-    return absl::InvalidArgumentError(absl::StrCat(path, " is larger than the limit of 1 MiB"));
+    return absl::InvalidArgumentError(absl::StrCat(path, " is larger than the limit of ", limit >> 20, " MiB"));
   }
 
   absl::Status Write(const std::string& path, absl::string_view content, int mode) override {

@@ -22,8 +22,10 @@ class Files {
  public:
   virtual ~Files() = default;
 
-  // Follows links. Refuses a file over kMaxFileSize, and a pipe that no process writes to.
-  virtual absl::StatusOr<std::string> Read(const std::string& path) = 0;
+  // Follows links. Refuses a file over `limit`, which is a whole number of MiB, and a pipe that no
+  // process writes to.
+  virtual absl::StatusOr<std::string> ReadUpTo(const std::string& path, size_t limit) = 0;
+  absl::StatusOr<std::string> Read(const std::string& path) { return ReadUpTo(path, kMaxFileSize); }
   // Creates the file or truncates it.
   virtual absl::Status Write(const std::string& path, absl::string_view content, int mode) = 0;
   virtual absl::Status Sync(const std::string& path) = 0;

@@ -88,9 +88,9 @@ class LockedDirectory::GuardedFiles final : public Files {
 
   // The store is read after every change to its directory. Locking here therefore also covers a
   // directory that was replaced by a complete copy, and that needs no write.
-  absl::StatusOr<std::string> Read(const std::string& path) override {
+  absl::StatusOr<std::string> ReadUpTo(const std::string& path, size_t limit) override {
     if (state_->Contains(path)) state_->Acquire(/*make_directory=*/false).IgnoreError();
-    return files_.Read(path);
+    return files_.ReadUpTo(path, limit);
   }
   absl::StatusOr<std::string> ReadLink(const std::string& link) override {
     return files_.ReadLink(link);

@@ -30,12 +30,12 @@ std::string NormalPath(absl::string_view path) {
   return absl::StrCat("/", absl::StrJoin(parts, "/"));
 }
 
-absl::StatusOr<std::string> MemoryFiles::Read(const std::string& path) {
+absl::StatusOr<std::string> MemoryFiles::ReadUpTo(const std::string& path, size_t limit) {
   const MutexLock lock(mutex_);
   MOORING_ASSIGN(const Entry* entry, Open(path));
   if (entry->kind == FileKind::kDirectory) return absl::ErrnoToStatus(EISDIR, path);
-  if (entry->content.size() > kMaxFileSize) {
-    return absl::InvalidArgumentError(absl::StrCat(path, ": the file is larger than 1 MiB"));
+  if (entry->content.size() > limit) {
+    return absl::InvalidArgumentError(absl::StrCat(path, ": the file is larger than ", limit >> 20, " MiB"));
   }
   return entry->content;
 }

@@ -13,7 +13,7 @@ namespace mooring::base {
 // path as starting there, and follows a link only where it is a path's last part.
 class MemoryFiles final : public Files {
  public:
-  absl::StatusOr<std::string> Read(const std::string& path) override;
+  absl::StatusOr<std::string> ReadUpTo(const std::string& path, size_t limit) override;
   absl::Status Write(const std::string& path, absl::string_view content, int mode) override;
   absl::Status Sync(const std::string& path) override;
   absl::Status Rename(const std::string& from, const std::string& to) override;

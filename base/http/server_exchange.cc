@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 
@@ -10,6 +11,7 @@ namespace {
 
 // A person may leave a pager or a shell alone for a long time.
 constexpr absl::Duration kStreamStallTimeout = absl::Hours(4);
+constexpr absl::Duration kLastChunkTimeout = absl::Seconds(1);
 // A stream's data is copied to be framed, so it is sent in chunks of at most this size.
 constexpr size_t kMaxChunkBytes = size_t{64} << 10;
 
@@ -64,6 +66,9 @@ void ServerExchange::Upgrade(const HttpFields& headers) {
 bool ServerExchange::Write(absl::string_view data) {
   if (response_ != Response::kStream && response_ != Response::kUpgrade) return false;
   if (data.empty()) return !Closed();  // An empty chunk would end the body.
+  ++writers_;
+  const absl::Cleanup written = [this] { --writers_; };
+  if (closed_) return false;
   if (response_ == Response::kUpgrade || !parsed_.http_1_1) {
     return stream_.Write(data, kStreamStallTimeout);
   }
@@ -78,14 +83,25 @@ bool ServerExchange::Write(absl::string_view data) {
 }
 
 size_t ServerExchange::Read(char* buffer, size_t size) {
-  if (response_ != Response::kUpgrade) return 0;
-  if (input_.empty()) return stream_.Read(buffer, size, DeadlineIn(absl::InfiniteDuration()));
+  if (response_ != Response::kUpgrade || closed_) return 0;
+  const absl::Duration timeout = read_timeout_.Get().value_or(absl::InfiniteDuration());
+  if (input_.empty()) return stream_.Read(buffer, size, DeadlineIn(timeout));
   size = input_.copy(buffer, size);
   input_.erase(0, size);
   return size;
 }
 
+void ServerExchange::Close() {
+  if (closed_.exchange(true)) return;
+  // A body whose last Write is cut short must not look complete.
+  if (response_ == Response::kStream && parsed_.http_1_1 && writers_ == 0) {
+    stream_.Write("0\r\n\r\n", kLastChunkTimeout);
+  }
+  stream_.Interrupt();
+}
+
 bool ServerExchange::End(bool handler_failed) {
+  if (closed_) return false;
   Respond(500, "text/plain", "the handler gave no answer\n");
   if (response_ == Response::kStream && parsed_.http_1_1) {
     // Leaving out the last chunk tells the client that the body was cut short.

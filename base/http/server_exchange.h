@@ -1,12 +1,15 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <optional>
 #include <string>
 
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "base/http/http_request.h"
 #include "base/http/socket_stream.h"
+#include "base/thread/watched.h"
 #include "mooring/http.h"
 
 namespace mooring::base {
@@ -34,6 +37,8 @@ class ServerExchange final : public HttpExchange {
   bool Write(absl::string_view data) override;
   size_t Read(char* buffer, size_t size) override;
   bool Closed() override { return stream_.Closed(); }
+  void SetReadTimeout(absl::Duration timeout) override { read_timeout_.Set(timeout); }
+  void Close() override;
 
   // Completes the response once the handler has returned. Returns whether the connection can take
   // another request.
@@ -45,7 +50,10 @@ class ServerExchange final : public HttpExchange {
   SocketStream& stream_;
   const RequestParser::Result& parsed_;
   std::string& input_;
-  Response response_ = Response::kNone;
+  std::atomic<Response> response_ = Response::kNone;
+  Watched<std::optional<absl::Duration>> read_timeout_;
+  std::atomic<int> writers_ = 0;  // How many calls of Write are running.
+  std::atomic<bool> closed_ = false;
 };
 
 }  // namespace mooring::base

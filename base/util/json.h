@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <span>
 #include <string>
 
 #include "absl/strings/string_view.h"
@@ -33,6 +35,29 @@ inline const Json* Find(const Json& value, const char* pointer) {
 inline std::string TextAt(const Json& value, const char* pointer) {
   const Json* found = Find(value, pointer);
   return found != nullptr && found->is_string() ? std::string(found->get_string()) : "";
+}
+
+// The elements of the array at that pointer, or none if there is anything else.
+inline std::span<const Json> ArrayAt(const Json& value, const char* pointer) {
+  const Json* found = Find(value, pointer);
+  if (found == nullptr || !found->is_array()) return {};
+  return {found->get_array().data(), found->get_array().size()};
+}
+
+// The object at that pointer, or null if there is anything else.
+inline const Json* ObjectAt(const Json& value, const char* pointer) {
+  const Json* found = Find(value, pointer);
+  return found != nullptr && found->is_object() ? found : nullptr;
+}
+
+inline bool BoolAt(const Json& value, const char* pointer, bool fallback = false) {
+  const Json* found = Find(value, pointer);
+  return found != nullptr && found->is_bool() ? found->get_bool() : fallback;
+}
+
+inline int64_t IntegerAt(const Json& value, const char* pointer, int64_t fallback) {
+  const Json* found = Find(value, pointer);
+  return found != nullptr && found->is_int64() ? found->get_int64() : fallback;
 }
 
 }  // namespace mooring::base

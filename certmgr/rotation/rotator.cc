@@ -53,7 +53,7 @@ Rotator::Rotator(base::Env& env, CertificateSlot& slot, Config config)
     : env_(env),
       slot_(slot),
       config_(std::move(config)),
-      store_(env.files, config_.directory, config_.purpose.name),
+      store_(config_.files ? config_.files : env.files, config_.directory, config_.purpose.name),
       writer_(env, store_, config_.part + "-store", [this] { OnStoreChanged(); }),
       progress_(
           env, config_.part + "-progress",

@@ -53,6 +53,7 @@ class Rotator {
     std::string part;          // Its key in env.waits.
     Proof prove;               // May be null.
     bool renew_issued = true;  // Whether the pairs that it is issued are renewed in their turn.
+    std::shared_ptr<base::Files> files;  // Where `directory` is. If it is null, in env.files.
   };
 
   // What the owner wants.
@@ -74,6 +75,8 @@ class Rotator {
   Rotator& operator=(const Rotator&) = delete;
 
   State state() const;
+  // Whether the pair in the slot, which must not be empty, is what the goal's names ask for.
+  bool PairHasGoalNames() const;
   const PairStore& store() const { return store_; }
 
   // Fills the slot with a pair that was found on the disk, or with none. This ends kLoading.
@@ -89,7 +92,6 @@ class Rotator {
  private:
   absl::Time Now() const { return env_.cluster_clock.Now(); }
   bool RotationNeeded() const;
-  bool PairHasGoalNames() const;
   // Whether the pending key and the goal's names would repeat the CSR that was refused.
   bool WouldRepeatRefusedCsr() const;
   absl::Time BackoffEnd() const;

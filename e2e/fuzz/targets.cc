@@ -1,7 +1,6 @@
 #include "e2e/fuzz/targets.h"
 
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -11,6 +10,7 @@
 #include "base/http/http_request.h"
 #include "base/pki/x509.h"
 #include "certmgr/store/pending.h"
+#include "e2e/fuzz/runtime_targets.h"
 #include "kube/api/api.h"
 #include "kube/api/quantity.h"
 #include "kube/config/kubeconfig.h"
@@ -24,10 +24,6 @@
 
 namespace mooring::fuzz {
 namespace {
-
-void Require(bool holds, const char* property) {
-  if (!holds) throw std::logic_error(property);
-}
 
 std::vector<std::string> Frames(absl::string_view input, bool json, size_t piece) {
   kube::WatchFrames frames(json);
@@ -137,6 +133,7 @@ std::vector<Target> Targets() {
       {"watch", WatchFrames},     {"envelope", Envelope}, {"config", Config},
       {"kubeconfig", Kubeconfig}, {"quantity", Quantity}, {"pem", StoredPem},
       {"route", Route},           {"control", Control},
+      {"spdy", Spdy}, {"websocket", WebSocketExec}, {"pod", PodRules},
   };
   for (Target& target : targets) target.seed = testdata::Read("fuzz/" + target.name);
   return targets;

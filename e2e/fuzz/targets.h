@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -16,5 +17,10 @@ struct Target {
 };
 
 std::vector<Target> Targets();
+
+// Throws unless the property holds.
+inline void Require(bool holds, const char* property) {
+  if (!holds) throw std::logic_error(property);
+}
 
 }  // namespace mooring::fuzz

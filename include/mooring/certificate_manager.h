@@ -12,6 +12,12 @@
 
 namespace mooring {
 
+// A certificate with its private key, for a TLS library to use.
+struct Identity {
+  CertificateInfo certificate;  // Its `chain_pem` begins with the leaf.
+  std::string key_pem;          // It is secret.
+};
+
 // Keeps one certificate issued through the cluster's CSR API and renewed, for a daemon that wants
 // an identity but no Node. The chain and its key are in DIRECTORY/NAME-current.pem.
 //
@@ -38,17 +44,32 @@ class CertificateManager {
     LogSink log;
     // Called with each certificate once it is stored, on a thread of its own. It may block.
     std::function<void(const CertificateInfo&)> on_certificate;
+
+    // Called like `on_certificate`, just before it, but with the key.
+    std::function<void(const Identity&)> on_identity;
+    // Makes `kubeconfig` a bootstrap credential. While the manager has a valid certificate, it asks
+    // for the next one as that certificate's user. The API server must accept it as a client's.
+    bool renew_as_self = false;
+    // Keeps the key in memory alone, and needs no `directory`. Each start asks for a new certificate.
+    bool in_memory = false;
   };
 
   // Fails only for bad options or files, or if the process has no thread or descriptor to spare.
   // Any later trouble shows in Waits().
   static absl::StatusOr<std::unique_ptr<CertificateManager>> Start(Options options);
-  // Waits for `on_certificate` and `log`, so they must not call it. Neither is called afterwards.
+  // Waits for the callbacks and `log`, so they must not call it. None is called afterwards.
   ~CertificateManager();
 
-  // Waits for a stored certificate that has not expired. DeadlineExceeded says what is missing.
+  // Waits for a stored certificate that has not expired, that has the names last asked for, and for
+  // which the two callbacks have returned. Inside them, it returns the certificate that they were
+  // given. DeadlineExceeded says what is missing.
   absl::StatusOr<CertificateInfo> WaitForCertificate(
       absl::Duration timeout = absl::InfiniteDuration()) const;
+  // Does the same, and also returns the key.
+  absl::StatusOr<Identity> WaitForIdentity(absl::Duration timeout = absl::InfiniteDuration()) const;
+  // Replaces the subject alternative names. If the certificate has others, a renewal begins, and
+  // until it ends that certificate stays in use. After InvalidArgument nothing has changed.
+  absl::Status SetNames(std::vector<std::string> dns_names, std::vector<std::string> ip_addresses);
   // Begins a renewal now.
   void Rotate();
   // Returns what the manager is waiting for, with the root cause first.

@@ -57,7 +57,8 @@ class HttpExchange {
   // Closed() stays false, and may be tried again.
   virtual void SetReadTimeout(absl::Duration /*timeout*/) {}
   // Ends the answer and closes the connection, from any thread. A Read or Write that is waiting
-  // returns, and Closed() becomes true. What Write has already sent still reaches the client.
+  // returns, and Closed() becomes true. A client that is still sending may miss the last bytes
+  // that were written.
   virtual void Close() {}
 };
 

@@ -84,7 +84,7 @@ class Subscription {
   virtual ~Subscription() = default;
 };
 
-// What Mooring does for a runtime. Agent::pods() and testing::FakeAgent provide it. Do not derive
+// What Mooring does for a runtime. Agent::pods() and FakeAgent::pods() provide it. Do not derive
 // from it, because later releases add methods.
 //
 // Every method is safe on any thread, including a hook's, and none throws. They fail with Cancelled
@@ -117,7 +117,7 @@ class PodServices {
   // Resolves an ordinary, init or ephemeral container by the kubelet's rules. InvalidArgument means
   // that the pod has no such container. FailedPrecondition names a ConfigMap, Secret or key that is
   // missing and not optional, and DeadlineExceeded one that could not be read. Try those two again
-  // later.
+  // later. NotFound and Aborted are as for ReportStatus.
   virtual absl::StatusOr<ResolvedContainer> ResolveContainer(
       const Pod& pod, const std::string& container, const ResolveOptions& options = {}) = 0;
 

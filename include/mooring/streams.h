@@ -107,7 +107,8 @@ struct Descriptors {
 absl::Status Relay(Stream& stream, Descriptors descriptors);
 
 // The handlers behind kubectl. Each call runs on a thread of its own and may block. The message of
-// an error reaches the user. Return NotFound for a pod or container that is not there.
+// an error reaches the user, except that `kubectl logs` has its own words for NotFound. Return that
+// for a pod or container that is not there.
 struct StreamHandlers {
   // Writes a container's log. The stream has no input.
   std::function<absl::Status(const LogRequest&, Stream&)> logs;

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/event/rate_limiter.h"
 #include "base/event/waker.h"
+#include "base/net/url.h"
 #include "base/util/text.h"
 #include "kube/api/api.h"
 #include "kube/client/retry.h"
@@ -30,7 +31,7 @@ constexpr int kMaxRefusals = 4;
 constexpr size_t kMaxNamePrefix = 236;
 
 bool IsDuplicate(const api::Event& a, const api::Event& b) {
-  return a.reason() == b.reason() && a.message() == b.message() && a.type() == b.type() &&
+  return a.involved_object().uid() == b.involved_object().uid() && a.reason() == b.reason() && a.message() == b.message() && a.type() == b.type() &&
          a.involved_object().SerializeAsString() == b.involved_object().SerializeAsString();
 }
 
@@ -67,7 +68,7 @@ class Recorder final : public EventRecorder {
       return;
     }
     base::RateLimiter& limiter =
-        LimiterFor(absl::StrCat(type, "/", subject.kind, "/", subject.name));
+        LimiterFor(absl::StrCat(type, "/", subject.kind, "/", subject.namespace_name, "/", subject.name));
     if (!limiter.Allows(env_.loop.Mono())) {
       return env_.log.Verbose(2, "Dropping an Event over the rate limit", {{"reason", reason}});
     }
@@ -84,12 +85,14 @@ class Recorder final : public EventRecorder {
     api::Event event;
     event.mutable_metadata()->set_name(
         absl::StrCat(subject.name.substr(0, kMaxNamePrefix), ".", absl::Hex(last_suffix_)));
-    event.mutable_metadata()->set_namespace_("default");
+    event.mutable_metadata()->set_namespace_(subject.namespace_name.empty() ? "default" : subject.namespace_name);
     api::ObjectReference& object = *event.mutable_involved_object();
     object.set_api_version(subject.api_version);
     object.set_kind(subject.kind);
     object.set_name(subject.name);
     object.set_uid(subject.uid);
+    if (!subject.namespace_name.empty()) object.set_namespace_(subject.namespace_name);
+    if (!subject.field_path.empty()) object.set_field_path(subject.field_path);
     event.mutable_source()->set_component(component_);
     event.mutable_source()->set_host(host_);
     event.set_reporting_component(component_);
@@ -117,7 +120,9 @@ class Recorder final : public EventRecorder {
       queue_.pop_front();
       refusals_ = 0;
     }
-    request_ = client_.Call(kube::Create(kEvents, *sending_),
+    const std::string path = absl::StrCat(
+        "/api/v1/namespaces/", base::PercentEncode(sending_->metadata().namespace_()), "/events");
+    request_ = client_.Call(kube::Create({kEvents.api_version, kEvents.kind, path}, *sending_),
                             [this](const auto& reply) { OnWritten(reply.status()); });
   }
 

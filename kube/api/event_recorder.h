@@ -15,6 +15,8 @@ struct EventSubject {
   std::string kind;
   std::string name;
   std::string uid;
+  std::string namespace_name;  // Empty for an object that is in no namespace.
+  std::string field_path;      // The part of the object that is meant, if any.
 };
 
 // Refers to a Node as the kubelet does, with its name as the UID, so that `kubectl describe` finds

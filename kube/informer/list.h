@@ -22,6 +22,7 @@ struct ListOptions {
   bool from_cache = false;
   // Objects come as JSON text instead of as bare protobuf messages.
   bool json = false;
+  bool for_embedder = false;  // See Request::for_embedder.
 };
 
 // Only `done` may destroy the handle. All but `done` may be null.

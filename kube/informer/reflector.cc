@@ -66,8 +66,10 @@ class Reflector {
         collection_{.resource = options.resource,
                     .field_selector = options.field_selector,
                     .label_selector = options.label_selector,
-                    .json = options.json},
+                    .json = options.json,
+ .for_embedder = options.for_embedder},
         watch_while_listing_(options.watch_while_listing),
+        show_wait_(options.show_wait),
         callbacks_(std::move(callbacks)),
         watchdog_(env, "watch " + Describe(options), NotCurrent(options),
                   options.wait_dependencies),
@@ -96,7 +98,7 @@ class Reflector {
     base::Handle request;
   };
 
-  absl::Duration NotCurrentLimit() const { return client_.AllowForLink(kNotCurrentLimit); }
+  absl::Duration NotCurrentLimit() const { return show_wait_ ? client_.AllowForLink(kNotCurrentLimit) : absl::InfiniteDuration(); }
 
   void SetVersion(const std::string& version) {
     version_ = version;
@@ -313,6 +315,7 @@ class Reflector {
   Client& client_;
   const ListOptions collection_;
   const bool watch_while_listing_;
+  const bool show_wait_;
   const ReflectCallbacks callbacks_;
   std::string version_;         // Where to watch from. It is empty while a list is needed.
   uint64_t last_position_ = 0;  // The latest version that a list or a watch gave.

@@ -29,6 +29,9 @@ struct ReflectOptions {
   bool watch_while_listing = false;
   // Replaces the dependencies that the catalogue gives the WatchNotCurrent wait.
   std::optional<base::Dependencies> wait_dependencies;
+  // Whether to show that wait at all. An owner that has many watches reports on them itself.
+  bool show_wait = true;
+  bool for_embedder = false;  // See Request::for_embedder.
 };
 
 // All but `changed` may be null. No callback may destroy the reflector.

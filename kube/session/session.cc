@@ -48,6 +48,7 @@ Session::~Session() {
     while (!work_.empty()) work_.pop_back();
     follower_.Reset();
     reload_.Reset();
+    other_clients_.clear();
     client_.reset();
     transport_.reset();
     env_.reset();
@@ -55,7 +56,9 @@ Session::~Session() {
 }
 
 void Session::Use(const std::string& path, const Kubeconfig& config, Credential credential) {
+  latest_cluster_ = config.cluster;
   client_->SetCluster(config.cluster);
+  for (const auto& other : other_clients_) other->SetCluster(config.cluster);
   client_->SetCredential(std::move(credential));
   std::vector<std::string> paths = KubeconfigFiles(path);
   paths.insert(paths.end(), {config.user.certificate_file, config.user.key_file});
@@ -71,6 +74,12 @@ void Session::Use(const std::string& path, const Kubeconfig& config, Credential 
           env_->log.Warning("Keeping the last good credential", {{"err", loaded.status()}});
         });
   });
+}
+
+Client& Session::AddClient(std::string part) {
+  Client& client = *other_clients_.emplace_back(Client::Create(*env_, *transport_, std::move(part)));
+  client.SetCluster(latest_cluster_);
+  return client;
 }
 
 void Session::Keep(const std::function<base::Handle()>& start) {

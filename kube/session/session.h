@@ -40,6 +40,9 @@ class Session {
   // These may be used only on the loop.
   base::Env& env() { return *env_; }
   Client& client() { return *client_; }
+  // Makes a second client for the same cluster, with no credential yet. It follows changes to the
+  // cluster, and lasts as long as the session. `part` is its key in env().waits.
+  Client& AddClient(std::string part);
 
  private:
   explicit Session(std::unique_ptr<base::RealLoop> loop) : loop_(std::move(loop)) {}
@@ -50,6 +53,8 @@ class Session {
   std::unique_ptr<base::Env> env_;
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Client> client_;
+  Cluster latest_cluster_;
+  std::vector<std::unique_ptr<Client>> other_clients_;
   std::vector<std::string> followed_;
   base::Handle follower_;
   base::Handle reload_;

@@ -8,9 +8,8 @@
 #include "base/event/handle.h"
 #include "base/event/real_loop.h"
 #include "certmgr/rotation/keeper.h"
-#include "kubelet/inputs/pod_inputs.h"
-#include "kubelet/pods/pod_manager.h"
-#include "kubelet/pods/pod_source.h"
+#include "kubelet/gateway/gateway.h"
+#include "kubelet/runtime/node_pods.h"
 #include "kubelet/stats/pod_stats_source.h"
 #include "mooring/status.h"
 #include "nodestatus/presence.h"
@@ -26,16 +25,13 @@ struct ControlledNode {
   nodestatus::Presence& presence;
   certmgr::Keeper& client_keeper;
   certmgr::Keeper* serving_keeper;  // Null if the node has no use for a serving certificate.
-  PodSource& pods;
+  NodePods& pods;
   std::function<AgentStatus()> status;
   // `changed` is called whenever the status may have changed.
   std::function<base::Handle(std::function<void()> changed)> subscribe;
-  PodManager& pod_manager;
-  PodInputs& pod_inputs;
   PodStatsSource& pod_stats;
-  // Whether the embedder has a raw handler for exec, attach or port-forward, which may know only
-  // SPDY. The node must then not declare that it takes WebSockets.
-  bool has_raw_stream_handlers = false;
+  Gateway& gateway;  // It closes in the turn that destroys the server, and outlives every handler.
+  bool accept_pods = false;
 };
 
 }  // namespace mooring::kubelet::control

@@ -18,7 +18,8 @@ namespace {
 
 // Each message follows a byte that says whether it is compressed, and its size in four bytes.
 constexpr size_t kPrefixBytes = 5;
-constexpr uint32_t kMaxStreams = 256;
+// A runtime may watch every volume of every pod on one connection.
+constexpr uint32_t kMaxStreams = 5000;
 // The limit for all the incomplete requests of one connection together.
 constexpr size_t kMaxBufferedBytes = size_t{1} << 20;
 // Clients refuse trailers of over 8 KiB, and percent-encoding can triple the size.
@@ -58,15 +59,17 @@ absl::StatusOr<std::string> Decompress(std::string input) {
   return output;
 }
 
-// Returns the message that `bytes` begin with, or nothing if more bytes are needed.
-std::optional<absl::StatusOr<std::string>> FirstMessage(const std::string& bytes) {
+// Removes the message that `bytes` begin with. Returns it, or nothing if more bytes are needed.
+std::optional<absl::StatusOr<std::string>> TakeMessage(std::string& bytes) {
   if (bytes.size() < kPrefixBytes) return std::nullopt;
   size_t size = 0;
   for (size_t i = 1; i < kPrefixBytes; ++i) size = size << 8 | static_cast<uint8_t>(bytes[i]);
   if (size > GrpcSession::kMaxRequestBytes) return TooLarge();
   if (bytes.size() < kPrefixBytes + size) return std::nullopt;
   std::string message = bytes.substr(kPrefixBytes, size);
-  if (bytes[0] != 0) return Decompress(std::move(message));
+  const bool compressed = bytes[0] != 0;
+  bytes.substr(kPrefixBytes + size).swap(bytes);  // Swapping frees the old buffer.
+  if (compressed) return Decompress(std::move(message));
   return message;
 }
 
@@ -77,14 +80,31 @@ class Stream final : public GrpcCall {
       : session_(session), id_(id), has_output_(has_output) {}
 
   void Send(absl::Cord message) override {
+    if (!status_) next_.Clear();
+    Append(std::move(message));
+  }
+
+  void Append(absl::Cord message) override {
     if (status_) return;
     std::string prefix(kPrefixBytes, '\0');
     for (size_t i = 1; i < kPrefixBytes; ++i) {
       prefix[i] = static_cast<char>(message.size() >> (8 * (kPrefixBytes - 1 - i)));
     }
-    next_ = std::move(message);
-    next_.Prepend(prefix);
+    next_.Append(prefix);
+    next_.Append(std::move(message));
     Resume();
+  }
+
+  bool drained() const override { return leaving_.empty() && next_.empty(); }
+
+  void AwaitDrained(std::function<void()> done) override {
+    on_drained_ = std::move(done);
+    has_output_();
+  }
+
+  void Receive(std::function<void(std::optional<std::string>)> done) override {
+    on_message_ = std::move(done);
+    has_output_();
   }
 
   void Finish(const absl::Status& status) override {
@@ -94,21 +114,22 @@ class Stream final : public GrpcCall {
   }
 
   void set_method(absl::string_view method) { method_ = base::Truncated(method, 256); }
-  size_t buffered() const { return request_.size(); }
+  // What a call that has begun holds is limited by its flow control window instead.
+  size_t buffered() const { return begun_ ? 0 : request_.size(); }
   void AddInput(absl::string_view bytes) {
-    if (!begun_) request_.append(bytes.data(), bytes.size());
+    if (!status_) request_.append(bytes.data(), bytes.size());
+    unacknowledged_ += bytes.size();
   }
   void EndInput() { input_ended_ = true; }
 
   // Runs the handler if the request is complete. With `may_wait` false, it is now or never.
   void BeginIfReady(const GrpcHandler& handler, bool may_wait) {
     if (begun_) return;
-    std::optional<absl::StatusOr<std::string>> message = FirstMessage(request_);
+    std::optional<absl::StatusOr<std::string>> message = TakeMessage(request_);
     if (!message && input_ended_) message = absl::InternalError("the request is incomplete");
     if (!message && !may_wait) message = absl::ResourceExhaustedError("too many requests at once");
-    if (!message) return;
+    if (!message) return Acknowledge();
     begun_ = true;
-    std::string().swap(request_);
     const std::array headers = {Field(":status", "200"), Field("content-type", "application/grpc"),
                                 Field("grpc-accept-encoding", "identity,deflate,gzip")};
     const nghttp2_data_provider body{.source = {.ptr = this}, .read_callback = ReadReply};
@@ -117,7 +138,27 @@ class Stream final : public GrpcCall {
     work_ = handler(method_, **message, *this);
   }
 
+  // Runs the callbacks that are due.
+  void Notify() {
+    if (on_drained_ && drained()) std::exchange(on_drained_, nullptr)();
+    if (status_) {
+      std::string().swap(request_);
+      return Acknowledge();
+    }
+    if (!on_message_) return;
+    std::optional<absl::StatusOr<std::string>> message = TakeMessage(request_);
+    if (!message && !input_ended_) return Acknowledge();
+    if (message && !message->ok()) return Finish(message->status());
+    std::exchange(on_message_, nullptr)(message ? std::optional(**std::move(message)) : std::nullopt);
+  }
+
  private:
+  // Lets the client send as much again as it has sent since the last time.
+  void Acknowledge() {
+    if (unacknowledged_ == 0) return;
+    nghttp2_session_consume_stream(session_, id_, std::exchange(unacknowledged_, 0));
+  }
+
   void Resume() {
     nghttp2_session_resume_data(session_, id_);
     has_output_();
@@ -154,11 +195,14 @@ class Stream final : public GrpcCall {
   const std::function<void()>& has_output_;
   std::string method_;
   std::string request_;
+  size_t unacknowledged_ = 0;
   bool input_ended_ = false;
   bool begun_ = false;
   absl::Cord leaving_;  // The rest of the message that is being sent.
   absl::Cord next_;
   std::optional<absl::Status> status_;
+  std::function<void()> on_drained_;
+  std::function<void(std::optional<std::string>)> on_message_;
   base::Handle work_;
 };
 
@@ -189,7 +233,11 @@ class Session final : public GrpcSession {
   absl::StatusOr<absl::string_view> NextOutput() override {
     if (!session_) return Error(NGHTTP2_ERR_NOMEM);
     const uint8_t* bytes = nullptr;
-    const ssize_t size = nghttp2_session_mem_send(session_.get(), &bytes);
+    ssize_t size = nghttp2_session_mem_send(session_.get(), &bytes);
+    if (size == 0) {
+      for (auto& [id, stream] : streams_) stream.Notify();
+      size = nghttp2_session_mem_send(session_.get(), &bytes);
+    }
     if (size < 0) return Error(size);
     if (size == 0 && nghttp2_session_want_read(session_.get()) == 0) return Error(NGHTTP2_ERR_EOF);
     return View(bytes, size);
@@ -212,10 +260,12 @@ class Session final : public GrpcSession {
       nghttp2_session_callbacks_set_on_header_callback(callbacks, OnHeader);
       nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, OnData);
       nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, OnFrame);
+      nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, OnFrameSent);
       nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, OnStreamClosed);
       // Some clients send the socket's path as :authority, which HTTP's rules would refuse.
       nghttp2_option_set_no_http_messaging(options, 1);
       nghttp2_option_set_no_closed_streams(options, 1);
+      nghttp2_option_set_no_auto_window_update(options, 1);
       if (nghttp2_session_server_new2(&session, callbacks, self, options) != 0) session = nullptr;
     }
     nghttp2_option_del(options);
@@ -248,8 +298,9 @@ class Session final : public GrpcSession {
     return 0;
   }
 
-  static int OnData(nghttp2_session* /*raw*/, uint8_t /*flags*/, int32_t id, const uint8_t* bytes,
+  static int OnData(nghttp2_session* raw, uint8_t /*flags*/, int32_t id, const uint8_t* bytes,
                     size_t size, void* self) {
+    nghttp2_session_consume_connection(raw, size);  // One stream that waits must not stop the rest.
     if (Stream* stream = Find(self, id)) stream->AddInput(View(bytes, size));
     return 0;
   }
@@ -259,6 +310,16 @@ class Session final : public GrpcSession {
     const bool is_input = head.type == NGHTTP2_HEADERS || head.type == NGHTTP2_DATA;
     if (!is_input || (head.flags & NGHTTP2_FLAG_END_STREAM) == 0) return 0;
     if (Stream* stream = Find(self, head.stream_id)) stream->EndInput();
+    return 0;
+  }
+
+  // A stream lasts until both sides have ended it, so a client that is still sending is told to stop.
+  static int OnFrameSent(nghttp2_session* raw, const nghttp2_frame* frame, void* /*self*/) {
+    const nghttp2_frame_hd& head = frame->hd;
+    if (head.type == NGHTTP2_HEADERS && (head.flags & NGHTTP2_FLAG_END_STREAM) != 0 &&
+        nghttp2_session_get_stream_remote_close(raw, head.stream_id) == 0) {
+      nghttp2_submit_rst_stream(raw, NGHTTP2_FLAG_NONE, head.stream_id, NGHTTP2_NO_ERROR);
+    }
     return 0;
   }
 

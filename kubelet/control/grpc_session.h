@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/status.h"
@@ -22,7 +23,16 @@ class GrpcCall {
   // Sends a serialised message. It replaces an earlier message that has not begun to leave, so a
   // slow client skips to the latest one and holds at most two in memory.
   virtual void Send(absl::Cord message) = 0;
-  // Ends the call after the queued messages. Later calls of either method do nothing.
+  // Sends a message after the earlier ones. To bound its memory, the caller waits for AwaitDrained.
+  virtual void Append(absl::Cord message) = 0;
+  // Whether every message has left.
+  virtual bool drained() const = 0;
+  // Calls `done` once, when that is next so, but not inside this call.
+  virtual void AwaitDrained(std::function<void()> done) = 0;
+  // Calls `done` once with the client's next message after the first, or with nothing if there are no
+  // more, but not inside this call. While nobody asks, the client is made to wait.
+  virtual void Receive(std::function<void(std::optional<std::string>)> done) = 0;
+  // Ends the call after the queued messages. Later messages are dropped.
   virtual void Finish(const absl::Status& status) = 0;
 };
 
@@ -34,7 +44,7 @@ using GrpcHandler = std::function<base::Handle(const std::string& method,
 // One connection. Its owner moves bytes between it and a socket. Used on the loop.
 class GrpcSession {
  public:
-  static constexpr size_t kMaxRequestBytes = size_t{64} << 10;
+  static constexpr size_t kMaxRequestBytes = size_t{512} << 10;
 
   // `has_output` is called when a call has queued something. It must not use the session at once.
   static std::unique_ptr<GrpcSession> Start(GrpcHandler handler, std::function<void()> has_output);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -51,6 +52,7 @@ class GrpcSessionTest : public testing::Test {
     for (absl::string_view frame; !(frame = session_->NextOutput().value()).empty();) {
       if (frame[3] == kData) absl::StrAppend(&body, frame.substr(9));
       if (frame[3] == kHeaders && (frame[4] & kEndStream) != 0) ++ended_;
+      if (frame[3] == kWindowUpdate && frame[8] != 0) ++stream_window_updates_;
     }
     return body;
   }
@@ -58,6 +60,7 @@ class GrpcSessionTest : public testing::Test {
   std::vector<std::string> requests_;
   GrpcCall* call_ = nullptr;  // Null again once the handle has been destroyed.
   int ended_ = 0;
+  int stream_window_updates_ = 0;
   std::unique_ptr<GrpcSession> session_ = GrpcSession::Start(
       [this](const std::string& method, const std::string& request, GrpcCall& call) {
         requests_.push_back(method + " " + request);
@@ -123,6 +126,25 @@ TEST_F(GrpcSessionTest, UnfinishedRequestsHoldAtMostAMebibyte) {
   }
   EXPECT_EQ(ended_, 70 - 64);
   EXPECT_THAT(requests_, IsEmpty());
+}
+
+TEST_F(GrpcSessionTest, AStreamingClientGetsNoMoreWindowUntilItsMessagesAreTaken) {
+  const std::string piece(16'000, 'x');
+  Feed(Call(1, Message("first"), /*flags=*/0));
+  for (int i = 0; i < 4; ++i) Feed(Frame(kData, 0, 1, Message(piece)));
+  Drain();
+  EXPECT_EQ(stream_window_updates_, 0);
+
+  std::vector<std::optional<std::string>> received;
+  const auto receive = [&] {
+    call_->Receive([&](std::optional<std::string> message) { received.push_back(std::move(message)); });
+    Drain();
+  };
+  for (int i = 0; i < 5; ++i) receive();
+  EXPECT_EQ(stream_window_updates_, 1);
+  Feed(Frame(kData, kEndStream, 1, ""));
+  Drain();
+  EXPECT_THAT(received, ElementsAre(piece, piece, piece, piece, std::nullopt));
 }
 
 TEST(GrpcSession, AClientThatSpeaksHttp1IsDropped) {

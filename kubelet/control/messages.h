@@ -13,6 +13,7 @@ v1::Certificate ToMessage(const CertificateInfo& info);
 v1::Status ToMessage(const AgentStatus& status);
 
 Condition FromMessage(const v1::Condition& message);
+Facts FromMessage(const v1::ReportRequest& report);
 CertificateInfo FromMessage(const v1::Certificate& message);
 AgentStatus FromMessage(const v1::Status& message);
 

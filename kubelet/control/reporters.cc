@@ -28,10 +28,7 @@ absl::StatusOr<Facts> ToFacts(const v1::ReportRequest& report) {
     return absl::InvalidArgumentError(
         absl::StrCat("ttl_seconds must be from 1 to ", kMaxTtlSeconds));
   }
-  Facts facts{.capacity = {report.capacity().begin(), report.capacity().end()},
-              .not_ready = {report.not_ready().begin(), report.not_ready().end()}};
-  for (const v1::Condition& condition : report.conditions())
-    facts.conditions.push_back(FromMessage(condition));
+  Facts facts = FromMessage(report);
   MOORING_TRY(nodestatus::CheckFacts(facts));
   return facts;
 }
@@ -80,13 +77,32 @@ absl::StatusOr<bool> Reporters::Apply(const v1::ReportRequest& report) {
   Reporter& reporter = reporters_[name];
   const bool changed = reporter.saved.silent || reporter.facts != facts ||
                        reporter.saved.report.ttl_seconds() != report.ttl_seconds();
-  reporter = {.saved = {report},
-              .facts = facts,
-              .expiry = env_.loop.After(absl::Seconds(report.ttl_seconds()),
-                                        [this, name] { Expire(name); })};
+  reporter = {.saved = {report}, .facts = facts};
+  StartTimer(name);
   publish_(SourceOf(name), facts);
   if (changed) store_.Put(reporter.saved);
   return changed;
+}
+
+absl::StatusOr<base::Handle> Reporters::ConnectRuntime(int ttl_seconds) {
+  v1::ReportRequest report;
+  report.set_reporter(kRuntime);
+  report.set_ttl_seconds(ttl_seconds);
+  MOORING_TRY(Apply(report).status());
+  runtime_connected_ = true;
+  StartTimer(kRuntime);
+  return base::Handle([this] {
+    runtime_connected_ = false;
+    if (reporters_.contains(kRuntime)) StartTimer(kRuntime);
+  });
+}
+
+void Reporters::StartTimer(const std::string& name) {
+  Reporter& reporter = reporters_.at(name);
+  reporter.expiry.Reset();
+  if (name == kRuntime && runtime_connected_) return;
+  reporter.expiry = env_.loop.After(absl::Seconds(reporter.saved.report.ttl_seconds()),
+                                    [this, name] { Expire(name); });
 }
 
 void Reporters::Restore(const std::vector<SavedReport>& reports) {
@@ -104,9 +120,11 @@ void Reporters::Restore(const std::vector<SavedReport>& reports) {
 void Reporters::Expire(const std::string& name) {
   Reporter& reporter = reporters_.at(name);
   const std::string message =
-      absl::StrCat("reporter ", name, " has sent no report on the control API for over ",
-                   reporter.saved.report.ttl_seconds(), " s");
+      absl::StrCat(name == kRuntime ? "no runtime has been connected to"
+                                    : absl::StrCat("reporter ", name, " has sent no report on"),
+                   " the control API for over ", reporter.saved.report.ttl_seconds(), " s");
   Facts facts = reporter.facts;
+  facts.pending = false;
   facts.not_ready = {message};
   for (Condition& condition : facts.conditions) {
     condition = {condition.type, "Unknown", "ReporterSilent", message};

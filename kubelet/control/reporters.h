@@ -26,6 +26,8 @@ namespace mooring::kubelet::control {
 // restart gets its whole time limit again.
 class Reporters {
  public:
+  static constexpr char kRuntime[] = "connected-runtime";
+
   // Replaces all the facts of one source.
   using Publish = std::function<void(const std::string& source, Facts facts)>;
 
@@ -36,6 +38,11 @@ class Reporters {
   // the report is on disk, or sooner if the disk fails or hangs. It may be called before this
   // returns.
   base::Handle Report(const v1::ReportRequest& report, std::function<void(absl::Status)> done);
+
+  // Makes the runtime a reporter named kRuntime, whose timer starts when the handle is destroyed.
+  absl::StatusOr<base::Handle> ConnectRuntime(int ttl_seconds);
+  // Whether a runtime has ever connected, and has not been withdrawn.
+  bool has_runtime() const { return reporters_.contains(kRuntime); }
 
   // See ReportStore::Check.
   void CheckFiles(std::shared_ptr<const base::Descriptor> lock) { store_.Check(std::move(lock)); }
@@ -50,12 +57,14 @@ class Reporters {
   // Returns whether the files need to change.
   absl::StatusOr<bool> Apply(const v1::ReportRequest& report);
   void Restore(const std::vector<SavedReport>& reports);
+  void StartTimer(const std::string& name);
   void Expire(const std::string& name);
 
   base::Env& env_;
   const Publish publish_;
   ReportStore store_;
   std::map<std::string, Reporter> reporters_;
+  bool runtime_connected_ = false;
 };
 
 }  // namespace mooring::kubelet::control

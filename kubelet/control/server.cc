@@ -10,6 +10,7 @@
 #include "base/event/waker.h"
 #include "kubelet/control/grpc_server.h"
 #include "kubelet/control/reporters.h"
+#include "kubelet/control/runtime_service.h"
 #include "kubelet/control/service.h"
 #include "kubelet/control/socket.h"
 
@@ -29,7 +30,8 @@ class Server {
                    [this](const std::string& source, Facts facts) {
                      node_.presence.SetFacts(nodestatus::Rank::kSidecar, source, std::move(facts));
                    }),
-        service_(node_, reporters_),
+        service_(node_, reporters_, methods_),
+        runtime_service_(node_, reporters_, methods_),
         not_listening_(node_.env, "control-api",
                        {.reason = base::Reason("ControlSocketUnavailable"),
                         .message = "the control API has no socket",
@@ -40,7 +42,7 @@ class Server {
                         .message = "clients of the control API cannot connect",
                         .remedy = "raise the agent's limit on open files (LimitNOFILE in its "
                                   "systemd unit, or ulimit -n)"}),
-        grpc_(GrpcServer::Start(node_.loop, std::bind_front(&Service::Begin, &service_),
+        grpc_(GrpcServer::Start(node_.loop, std::bind_front(&Methods::Begin, &methods_),
                                 std::bind_front(&Server::OnAccept, this))),
         waker_(node_.loop, [this] { Reconcile(); }),
         directory_watch_(node_.loop.WatchDirectory(Directory(node_.root_dir), [this] {
@@ -49,6 +51,8 @@ class Server {
         })) {
     Reconcile();
   }
+
+  StreamBroker& broker() { return runtime_service_.broker(); }
 
  private:
   void Reconcile() {
@@ -85,7 +89,9 @@ class Server {
 
   const ControlledNode node_;
   Reporters reporters_;
+  Methods methods_;
   Service service_;
+  RuntimeService runtime_service_;
   base::Watchdog not_listening_;
   base::Watchdog not_accepting_;
   const std::unique_ptr<GrpcServer> grpc_;
@@ -99,8 +105,10 @@ class Server {
 
 }  // namespace
 
-base::Handle Serve(ControlledNode node, StreamHandlers&) {
-  return base::Handle::Own(std::make_unique<Server>(std::move(node)));
+base::Handle Serve(ControlledNode node, StreamHandlers& handlers) {
+  auto server = std::make_unique<Server>(std::move(node));
+  server->broker().FillIn(handlers);
+  return base::Handle::Own(std::move(server));
 }
 
 }  // namespace mooring::kubelet::control

@@ -7,20 +7,14 @@
 #include <vector>
 
 #include "absl/strings/cord.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "base/event/waker.h"
+#include "base/util/version.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "kubelet/gateway/gateway.h"
 #include "kubelet/gateway/rotate.h"
 
 namespace mooring::kubelet::control {
 namespace {
-
-void Reply(GrpcCall& call, absl::Cord message) {
-  call.Send(std::move(message));
-  call.Finish(absl::OkStatus());
-}
 
 // Serialises a v1::PodList without copying its JSON, which may be many megabytes for each reader.
 absl::Cord SerializePodList(const PodList& list) {
@@ -40,28 +34,22 @@ absl::Cord SerializePodList(const PodList& list) {
 
 }  // namespace
 
-base::Handle Service::Begin(const std::string& method, const std::string& request, GrpcCall& call) {
-  absl::string_view name = method;
-  if (absl::ConsumePrefix(&name, "/mooring.control.v1.Control/")) {
-    if (name == "GetStatus") return Parse(request, call, &Service::GetStatus);
-    if (name == "WatchStatus") return Parse(request, call, &Service::WatchStatus);
-    if (name == "Report") return Parse(request, call, &Service::Report);
-    if (name == "ListPods") return Parse(request, call, &Service::ListPods);
-    if (name == "WatchServingCertificate") {
-      return Parse(request, call, &Service::WatchServingCertificate);
-    }
-    if (name == "Rotate") return Parse(request, call, &Service::Rotate);
-  }
-  call.Finish(absl::UnimplementedError(absl::StrCat("there is no method ", method)));
-  return {};
+Service::Service(const ControlledNode& node, Reporters& reporters, Methods& methods)
+    : node_(node), reporters_(reporters), methods_(methods) {
+  methods.Add("Control/GetVersion", *this, &Service::GetVersion);
+  methods.Add("Control/GetStatus", *this, &Service::GetStatus);
+  methods.Add("Control/WatchStatus", *this, &Service::WatchStatus);
+  methods.Add("Control/Report", *this, &Service::Report);
+  methods.Add("Control/ListPods", *this, &Service::ListPods);
+  methods.Add("Control/WatchServingCertificate", *this, &Service::WatchServingCertificate);
+  methods.Add("Control/Rotate", *this, &Service::Rotate);
 }
 
-template <typename Request>
-base::Handle Service::Parse(const std::string& bytes, GrpcCall& call,
-                            base::Handle (Service::*method)(const Request&, GrpcCall&)) {
-  Request request;
-  if (request.ParseFromString(bytes)) return (this->*method)(request, call);
-  call.Finish(absl::InternalError(absl::StrCat("the request is not a ", request.GetTypeName())));
+base::Handle Service::GetVersion(const v1::GetVersionRequest& /*request*/, GrpcCall& call) {
+  v1::Version version;
+  version.set_version(base::kVersion);
+  for (const std::string& name : methods_.Names()) version.add_methods(name);
+  Reply(call, absl::Cord(version.SerializeAsString()));
   return {};
 }
 
@@ -82,7 +70,7 @@ base::Handle Service::Report(const v1::ReportRequest& request, GrpcCall& call) {
 }
 
 base::Handle Service::ListPods(const v1::ListPodsRequest& /*request*/, GrpcCall& call) {
-  return node_.pods.List([&call](const absl::StatusOr<PodList>& list) {
+  return node_.pods.source.List([&call](const absl::StatusOr<PodList>& list) {
     if (!list.ok()) return call.Finish(list.status());
     Reply(call, SerializePodList(*list));
   });
@@ -100,7 +88,7 @@ base::Handle Service::Rotate(const v1::RotateRequest& request, GrpcCall& call) {
     return {};
   }
   auto work = std::make_unique<std::vector<base::Handle>>();
-  if (!work->emplace_back(AdmitLongCall(call))) return {};
+  if (!work->emplace_back(long_calls_.Admit(call))) return {};
   if (request.timeout_milliseconds() > 0) {
     const absl::Duration timeout = absl::Milliseconds(request.timeout_milliseconds());
     work->push_back(node_.loop.After(
@@ -126,7 +114,7 @@ base::Handle Service::Watch(GrpcCall& call, std::function<std::string()> view) {
     base::Waker waker;  // Merges a burst of changes into one look.
     base::Handle subscription;
   };
-  base::Handle place = AdmitLongCall(call);
+  base::Handle place = long_calls_.Admit(call);
   if (!place) return {};
   const auto look = [&call, view = std::move(view), sent = std::make_shared<std::string>()] {
     std::string latest = view();
@@ -138,16 +126,6 @@ base::Handle Service::Watch(GrpcCall& call, std::function<std::string()> view) {
   watching->subscription = node_.subscribe([&waker = watching->waker] { waker.Soon(); });
   look();
   return base::Handle::Own(std::move(watching));
-}
-
-base::Handle Service::AdmitLongCall(GrpcCall& call) {
-  if (long_calls_ == kMaxLongCalls) {
-    call.Finish(absl::ResourceExhaustedError(
-        absl::StrCat(kMaxLongCalls, " watches and rotations are open already")));
-    return {};
-  }
-  ++long_calls_;
-  return base::Handle([this] { --long_calls_; });
 }
 
 }  // namespace mooring::kubelet::control

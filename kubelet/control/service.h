@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/event/handle.h"
+#include "kubelet/control/calls.h"
 #include "kubelet/control/controlled_node.h"
 #include "kubelet/control/grpc_session.h"
 #include "kubelet/control/messages.h"
@@ -18,16 +19,13 @@ class Service {
   // that there is always room for `mooring status`.
   static constexpr int kMaxLongCalls = 200;
 
-  Service(const ControlledNode& node, Reporters& reporters) : node_(node), reporters_(reporters) {}
-
-  // A GrpcHandler.
-  base::Handle Begin(const std::string& method, const std::string& request, GrpcCall& call);
+  // Adds its methods to `methods`.
+  Service(const ControlledNode& node, Reporters& reporters, Methods& methods);
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
 
  private:
-  template <typename Request>
-  base::Handle Parse(const std::string& bytes, GrpcCall& call,
-                     base::Handle (Service::*method)(const Request&, GrpcCall&));
-
+  base::Handle GetVersion(const v1::GetVersionRequest& request, GrpcCall& call);
   base::Handle GetStatus(const v1::GetStatusRequest& request, GrpcCall& call);
   base::Handle WatchStatus(const v1::WatchStatusRequest& request, GrpcCall& call);
   base::Handle Report(const v1::ReportRequest& request, GrpcCall& call);
@@ -39,12 +37,11 @@ class Service {
   v1::Status CurrentStatus() const;
   // Sends the serialised message that `view` returns whenever it changes, unless it is still empty.
   base::Handle Watch(GrpcCall& call, std::function<std::string()> view);
-  // Takes one of the kMaxLongCalls places. If none is free, ends the call and returns no handle.
-  base::Handle AdmitLongCall(GrpcCall& call);
 
   const ControlledNode& node_;
   Reporters& reporters_;
-  int long_calls_ = 0;
+  const Methods& methods_;
+  CallLimit long_calls_{kMaxLongCalls, "watches and rotations"};
 };
 
 }  // namespace mooring::kubelet::control

@@ -1,14 +1,15 @@
 #pragma once
 
+
 #include <functional>
-#include <memory>
+#include <map>
+
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "base/env/env.h"
 #include "base/event/handle.h"
-#include "kube/client/client.h"
-#include "kube/informer/node_informer.h"
+#include "base/event/signal.h"
+#include "kubelet/inputs/input_cache.h"
 #include "kubelet/pods/pod_source.h"
 #include "mooring/pod.h"
 #include "mooring/pod_services.h"
@@ -16,41 +17,51 @@
 namespace mooring::kubelet {
 
 // What the node's pods need from the cluster. The methods are those of PodServices, which describes
-// their results and errors. Used on the loop.
+// their results and errors. Once any of them has been called for a pod, all that the pod refers to
+// is kept current until the pod ends. Under `persist`, that begins when the pod arrives. Used on
+// the loop.
 //
-// A callback never runs inside the call that set it up, and may destroy any handle. A handle may
-// outlive this object, and no callback follows the destruction of either.
+// A callback never runs inside the call that set it up, and may destroy any handle. Every handle
+// must be destroyed before this object is.
 class PodInputs {
  public:
-  // The references outlive the object.
-  struct Wiring {
-    base::Env& env;
-    kube::Client& client;
-    kube::NodeInformer& node;
-    PodSource& pods;
-    std::string directory;  // Where objects are saved. What may not be kept there is removed.
-    bool persist = false;
-    bool persist_secrets = false;
-  };
-
-  // It makes no request and starts no watch until its first use.
-  static std::unique_ptr<PodInputs> Create(Wiring wiring);
-  virtual ~PodInputs() = default;
+  // `pods` outlives it.
+  PodInputs(inputs::InputCache::Wiring wiring, PodSource& pods);
+  PodInputs(const PodInputs&) = delete;
+  PodInputs& operator=(const PodInputs&) = delete;
 
   // These two call `done` once, within `options.timeout`.
-  virtual base::Handle ResolveContainer(
-      const Pod& pod, const std::string& container, const ResolveOptions& options,
-      std::function<void(absl::StatusOr<ResolvedContainer>)> done) = 0;
-  virtual base::Handle ReadVolume(const Pod& pod, const std::string& volume,
-                                  const ResolveOptions& options,
-                                  std::function<void(absl::StatusOr<VolumeFiles>)> done) = 0;
+  base::Handle ResolveContainer(const Pod& pod, const std::string& container,
+                                const ResolveOptions& options,
+                                std::function<void(absl::StatusOr<ResolvedContainer>)> done);
+  base::Handle ReadVolume(const Pod& pod, const std::string& volume, const ResolveOptions& options,
+                          std::function<void(absl::StatusOr<VolumeFiles>)> done);
 
-  // These two refuse bad arguments at once. They do not merge events.
-  virtual absl::StatusOr<base::Handle> WatchVolume(
+  // It refuses bad arguments at once.
+  absl::StatusOr<base::Handle> WatchVolume(
       const Pod& pod, const std::string& volume,
-      std::function<void(const absl::StatusOr<VolumeFiles>&)> changed) = 0;
-  virtual absl::StatusOr<base::Handle> Watch(const WatchRequest& request,
-                                             std::function<void(const WatchEvent&)> changed) = 0;
+      std::function<void(const absl::StatusOr<VolumeFiles>&)> changed);
+
+ private:
+  void FollowSource();
+  void OnPod(const Pod& pod, bool deleted);
+  void Retain(const Pod& pod);
+  // Retains the pod's inputs, unless the node is known not to have the pod.
+  absl::Status Admit(const Pod& pod);
+  template <typename T>
+  base::Handle Resolve(const Pod& pod, absl::Duration timeout,
+                       std::function<absl::StatusOr<T>(inputs::Sources&)> rule,
+                       std::function<void(absl::StatusOr<T>)> done);
+
+  base::Env& env_;
+  PodSource& pods_;
+  const bool persist_;
+  inputs::InputCache cache_;
+  // These two are by UID.
+  std::map<std::string, inputs::InputCache::Reader> retained_;
+  std::map<std::string, base::Signal<const Pod&, bool>> pod_changed_;
+  base::Handle following_;
+  base::Handle listed_;
 };
 
 }  // namespace mooring::kubelet

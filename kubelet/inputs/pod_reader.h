@@ -9,21 +9,16 @@
 #include "absl/strings/string_view.h"
 #include "base/util/json.h"
 #include "kubelet/inputs/rules.h"
+#include "kubelet/pods/pod_checks.h"
 
 // What the files that implement rules.h share.
 namespace mooring::kubelet::inputs {
 
+using base::ArrayAt;
+using base::BoolAt;
+using base::IntegerAt;
 using base::Json;
-
-// The elements of the array at a JSON Pointer, or none if there is anything else.
-std::span<const Json> ArrayAt(const Json& value, const char* pointer);
-// The object at that pointer, or null if there is anything else.
-const Json* ObjectAt(const Json& value, const char* pointer);
-bool BoolAt(const Json& value, const char* pointer, bool fallback = false);
-int64_t IntegerAt(const Json& value, const char* pointer, int64_t fallback);
-
-// Whether this could be the name of a namespace, ConfigMap, Secret or service account.
-bool IsObjectName(absl::string_view name);
+using base::ObjectAt;
 
 enum class DataKind { kConfigMap, kSecret };
 

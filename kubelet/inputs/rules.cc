@@ -1,9 +1,7 @@
 #include "kubelet/inputs/rules.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/net/ip.h"
 #include "base/util/text.h"
@@ -27,35 +25,6 @@ absl::Status NoSuch(const Pod& pod, absl::string_view what, const std::string& n
 }
 
 }  // namespace
-
-std::span<const Json> ArrayAt(const Json& value, const char* pointer) {
-  const Json* found = base::Find(value, pointer);
-  if (found == nullptr || !found->is_array()) return {};
-  return {found->get_array().data(), found->get_array().size()};
-}
-
-const Json* ObjectAt(const Json& value, const char* pointer) {
-  const Json* found = base::Find(value, pointer);
-  return found != nullptr && found->is_object() ? found : nullptr;
-}
-
-bool BoolAt(const Json& value, const char* pointer, bool fallback) {
-  const Json* found = base::Find(value, pointer);
-  return found != nullptr && found->is_bool() ? found->get_bool() : fallback;
-}
-
-int64_t IntegerAt(const Json& value, const char* pointer, int64_t fallback) {
-  const Json* found = base::Find(value, pointer);
-  return found != nullptr && found->is_int64() ? found->get_int64() : fallback;
-}
-
-bool IsObjectName(absl::string_view name) {
-  const auto allowed = [](char c) {
-    return absl::ascii_islower(c) || absl::ascii_isdigit(c) || c == '-' || c == '.';
-  };
-  return !name.empty() && name.size() <= 253 && absl::ascii_isalnum(name.front()) &&
-         std::all_of(name.begin(), name.end(), allowed);
-}
 
 PodReader::PodReader(const Pod& pod, Sources& sources, std::vector<std::string> pod_ips)
     : pod_(pod), json_(base::ParseJson(pod.json)), sources_(sources), pod_ips_(std::move(pod_ips)) {
@@ -144,11 +113,6 @@ void LookUpAll(const Pod& pod, Sources& sources) {
   if (!reader.status().ok()) return;
   for (const Json* container : reader.Containers()) BuildContainer(reader, *container);
   for (const Json& volume : ArrayAt(reader.json(), "/spec/volumes")) BuildVolume(reader, volume);
-}
-
-bool HasEnded(const Pod& pod) {
-  const std::string phase = base::TextAt(base::ParseJson(pod.json), "/status/phase");
-  return phase == "Succeeded" || phase == "Failed";
 }
 
 }  // namespace mooring::kubelet::inputs

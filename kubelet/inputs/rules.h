@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "kubelet/pods/node_facts.h"
 #include "mooring/pod.h"
 #include "mooring/pod_services.h"
 
@@ -38,12 +39,6 @@ struct Service {
   bool operator==(const Service&) const = default;
 };
 using Services = std::vector<Service>;
-
-struct NodeFacts {
-  std::vector<std::string> ips;  // The primary address, and then any of the other family.
-  std::map<std::string, std::string> allocatable;  // Quantities, by the name of the resource.
-  bool operator==(const NodeFacts&) const = default;
-};
 
 // A service account token that is bound to the pod.
 struct TokenSpec {
@@ -81,8 +76,5 @@ absl::StatusOr<VolumeFiles> ReadVolume(const Pod& pod, const std::string& volume
 
 // Asks `sources` for everything that any container or volume of the pod refers to.
 void LookUpAll(const Pod& pod, Sources& sources);
-
-// Whether the pod's phase is Succeeded or Failed, after which it needs nothing.
-bool HasEnded(const Pod& pod);
 
 }  // namespace mooring::kubelet::inputs

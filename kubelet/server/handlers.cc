@@ -176,10 +176,6 @@ void Handlers::ServeStats(const Request& request, StatsPage page, absl::string_v
 void Handlers::RunEmbedderHandler(const Request& request, const HttpHandler& handler,
                                   bool enabled) {
   if (!enabled) return Refuse(*request, 405, "Debug endpoints are disabled.");
-  if (!handler) {
-    return Refuse(*request, 501,
-                  "This node's agent does not implement this: it runs no containers.");
-  }
   const absl::Status started = node_.hooks.Spawn(
       "a route's handler", [request, &handler, owner = routes_] { request->RunHandler(handler); });
   if (!started.ok()) Refuse(*request, 503, started.message());

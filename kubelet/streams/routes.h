@@ -1,5 +1,7 @@
 #pragma once
 
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "base/thread/hook_runner.h"
 #include "mooring/http.h"
@@ -17,10 +19,13 @@ struct Routes {
 
 // Returns a handler for every route: the one in `raw` if that is set, or else one that speaks
 // kubectl's protocols for the one in `typed`, or else one that says that there is none. An
-// `idle_timeout` of zero means no limit. `runner` gives the threads and the log, and must outlive
+// `idle_timeout` of zero means no limit. `runner` gives the handlers their threads, and must outlive
 // every call.
-Routes MakeRoutes(Routes raw, const StreamHandlers& typed, absl::Duration idle_timeout,
+Routes MakeRoutes(Routes raw, StreamHandlers typed, absl::Duration idle_timeout,
                   base::HookRunner& runner);
+
+// The error of a command, such as "exec", for which there is no handler.
+absl::Status Unsupported(absl::string_view command);
 
 // The entry in status.declaredFeatures that makes an API server pass WebSockets on to the node,
 // where it would otherwise translate them to SPDY.

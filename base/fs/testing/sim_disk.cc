@@ -22,9 +22,9 @@ void Must(const absl::Status& status) {
 
 }  // namespace
 
-absl::StatusOr<std::string> SimDisk::Read(const std::string& path) {
+absl::StatusOr<std::string> SimDisk::ReadUpTo(const std::string& path, size_t limit) {
   MOORING_TRY(Usable(path));
-  return live_->Read(path);
+  return live_->ReadUpTo(path, limit);
 }
 
 absl::StatusOr<std::string> SimDisk::ReadLink(const std::string& link) {

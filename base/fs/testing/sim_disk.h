@@ -19,7 +19,7 @@ class SimDisk final : public base::Files {
  public:
   explicit SimDisk(SimLoop& loop) : loop_(loop) {}
 
-  absl::StatusOr<std::string> Read(const std::string& path) override;
+  absl::StatusOr<std::string> ReadUpTo(const std::string& path, size_t limit) override;
   absl::Status Write(const std::string& path, absl::string_view content, int mode) override;
   absl::Status Sync(const std::string& path) override;
   absl::Status Rename(const std::string& from, const std::string& to) override;

@@ -1,27 +1,28 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "base/event/real_loop.h"
 #include "base/thread/hook_runner.h"
 #include "kubelet/gateway/gateway.h"
-#include "kubelet/running_agent.h"
+#include "kubelet/runtime/node_pods.h"
 #include "mooring/pod_services.h"
 
 namespace mooring::kubelet {
 
-// An Agent's PodServices. Each call crosses the gateway to a component of the RunningAgent.
+// The PodServices of an Agent or a FakeAgent. Each call crosses the gateway to the NodePods.
 class AgentPods final : public PodServices {
  public:
-  // All three outlive it.
-  AgentPods(base::RealLoop& loop, Gateway& gateway, base::HookRunner& hook_runner);
+  // Both outlive it.
+  AgentPods(Gateway& gateway, base::HookRunner& hook_runner);
+  ~AgentPods() override;
 
   // Called on the loop, in the turn that opens the gateway.
-  void Connect(RunningAgent& running) { running_ = &running; }
+  void Connect(NodePods& pods) { pods_ = &pods; }
 
   absl::Status ReportStatus(const Pod& pod, const std::string& status_json) override;
   absl::Status Finish(const Pod& pod) override;
@@ -38,10 +39,22 @@ class AgentPods final : public PodServices {
       const WatchRequest& request, std::function<void(const WatchEvent&)> changed) override;
 
  private:
-  [[maybe_unused]] base::RealLoop& loop_;
+  class ActiveSubscription;
+  struct Link;
+  // Queues a call of a subscription's callback. It replaces a queued call with the same key, and
+  // takes its place in the queue unless `last` is set.
+  using Deliver = std::function<void(const std::string& key, bool last, std::function<void()> call)>;
+
+  // `start` runs on the loop. The subscription keeps `callback` alive.
+  absl::StatusOr<std::unique_ptr<Subscription>> Subscribe(
+      const std::shared_ptr<void>& callback, const std::function<absl::StatusOr<base::Handle>(Deliver)>& start);
+
   Gateway& gateway_;
-  [[maybe_unused]] base::HookRunner& hook_runner_;
-  RunningAgent* running_ = nullptr;  // It is used on the loop, and only while the gateway is open.
+  base::HookQueue& queue_;
+  const std::shared_ptr<Link> link_;
+  // These are used on the loop, and only while the gateway is open.
+  NodePods* pods_ = nullptr;
+  uint64_t subscriptions_made_ = 0;
 };
 
 }  // namespace mooring::kubelet
