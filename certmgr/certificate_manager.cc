@@ -153,16 +153,16 @@ absl::StatusOr<std::unique_ptr<CertificateManager>> CertificateManager::Start(Op
     MOORING_ASSIGN(base::Names names, NamesFor(options));
     auto owned = std::make_unique<State>(options);
     State& state = *owned;
-    MOORING_ASSIGN(state.session,
-                   kube::Session::Open(options.kubeconfig, state.hooks.log(),
-                                       state.directory ? state.directory->files() : base::RealFiles()));
+    MOORING_ASSIGN(state.session, kube::Session::Open(options.kubeconfig, state.hooks.log(),
+                                                      state.directory ? state.directory->files()
+                                                                      : base::RealFiles()));
     if (state.directory) MOORING_TRY(state.directory->Lock());
     kube::Session& session = *state.session;
     session.Keep(
         [&] { return base::ReportThreadTrouble(session.env(), session.loop(), state.hooks); });
     session.Keep([&] {
       auto keeper = std::make_unique<certmgr::IdentityKeeper>(session, options, std::move(names),
-                                                             [&state] { state.OnChanged(); });
+                                                              [&state] { state.OnChanged(); });
       state.keeper = keeper.get();
       return base::Handle::Own(std::move(keeper));
     });

@@ -71,10 +71,11 @@ void IdentityKeeper::OnWaitsChanged() {
 
 void IdentityKeeper::SetGoal() {
   const bool as_self = own_client_ != nullptr && slot_.usable() && !own_refused_;
-  rotator_.SetGoal({.names = names_,
-                    .requester = as_self ? Requester{own_client_, "the certificate of " + names_.common_name}
-                                         : Requester{&session_.client(), kubeconfig_},
-                    .exact_names = exact_names_});
+  rotator_.SetGoal(
+      {.names = names_,
+       .requester = as_self ? Requester{own_client_, "the certificate of " + names_.common_name}
+                            : Requester{&session_.client(), kubeconfig_},
+       .exact_names = exact_names_});
 }
 
 }  // namespace mooring::certmgr

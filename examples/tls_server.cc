@@ -1,5 +1,6 @@
 // A TLS server whose certificate comes from the cluster, and whose key never reaches a disk. Each
-// connection keeps the context that it began with, so a rotation disturbs none. SIGHUP asks for one.
+// connection keeps the context that it began with, so a rotation disturbs none. SIGHUP asks for
+// one.
 //
 //   tls_server KUBECONFIG SIGNER IP PORT
 #include <arpa/inet.h>
@@ -24,12 +25,14 @@ using Context = std::shared_ptr<SSL_CTX>;
 // Returns null if the TLS library refuses the identity.
 Context NewContext(const mooring::Identity& identity) {
   const auto reader = [](const std::string& pem) {
-    return std::shared_ptr<BIO>(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_free);
+    return std::shared_ptr<BIO>(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())),
+                                BIO_free);
   };
   Context context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
   const auto chain = reader(identity.certificate.chain_pem);
   const auto next = [&] {
-    return std::shared_ptr<X509>(PEM_read_bio_X509(chain.get(), nullptr, nullptr, nullptr), X509_free);
+    return std::shared_ptr<X509>(PEM_read_bio_X509(chain.get(), nullptr, nullptr, nullptr),
+                                 X509_free);
   };
   if (SSL_CTX_use_certificate(context.get(), next().get()) != 1) return nullptr;
   while (const auto issuer = next()) SSL_CTX_add1_chain_cert(context.get(), issuer.get());
@@ -46,7 +49,8 @@ void Answer(int connection, const Context& context) {
   SSL_set_fd(tls.get(), connection);
   std::string request(4096, '\0');
   if (SSL_accept(tls.get()) == 1 && SSL_read(tls.get(), request.data(), 4096) > 0) {
-    const std::string reply = "HTTP/1.1 200 OK\r\nContent-Length: 3\r\nConnection: close\r\n\r\nok\n";
+    const std::string reply =
+        "HTTP/1.1 200 OK\r\nContent-Length: 3\r\nConnection: close\r\n\r\nok\n";
     SSL_write(tls.get(), reply.data(), static_cast<int>(reply.size()));
     SSL_shutdown(tls.get());
   }

@@ -68,7 +68,8 @@ class PosixFiles final : public Files {
       if (size == 0) return content;
       content.append(buffer.data(), size);
     }
-    return absl::InvalidArgumentError(absl::StrCat(path, " is larger than the limit of ", limit >> 20, " MiB"));
+    return absl::InvalidArgumentError(
+        absl::StrCat(path, " is larger than the limit of ", limit >> 20, " MiB"));
   }
 
   absl::Status Write(const std::string& path, absl::string_view content, int mode) override {

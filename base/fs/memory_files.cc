@@ -35,7 +35,8 @@ absl::StatusOr<std::string> MemoryFiles::ReadUpTo(const std::string& path, size_
   MOORING_ASSIGN(const Entry* entry, Open(path));
   if (entry->kind == FileKind::kDirectory) return absl::ErrnoToStatus(EISDIR, path);
   if (entry->content.size() > limit) {
-    return absl::InvalidArgumentError(absl::StrCat(path, ": the file is larger than ", limit >> 20, " MiB"));
+    return absl::InvalidArgumentError(
+        absl::StrCat(path, ": the file is larger than ", limit >> 20, " MiB"));
   }
   return entry->content;
 }

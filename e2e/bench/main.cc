@@ -10,6 +10,7 @@
 #include "base/fs/absolute_path.h"
 #include "base/fs/files.h"
 #include "e2e/bench/many_nodes.h"
+#include "e2e/bench/many_pods.h"
 #include "e2e/bench/one_node.h"
 #include "e2e/harness/harness.h"
 #include "tools/cluster/namespace.h"
@@ -18,7 +19,7 @@ namespace mooring::bench {
 namespace {
 
 void Main(const std::vector<std::string>& args) {
-  std::string parts = "join,idle,soak,approver,fleet";
+  std::string parts = "join,idle,soak,approver,pods,fleet";
   std::string fleets = "100,1000";
   std::string json;
   std::string chart;
@@ -49,6 +50,7 @@ void Main(const std::vector<std::string>& args) {
       {"idle", [&] { MeasureIdle(period, report); }},
       {"soak", [&] { MeasureSoak(rotations, report); }},
       {"approver", [&] { MeasureApprover(report); }},
+      {"pods", [&] { MeasurePods(report); }},
       {"fleet", [&] {
          for (const std::string& size : base::SplitList(fleets))
            MeasureFleet(e2e::Must(base::ParseInt(size)), rate, period, report);

@@ -66,19 +66,27 @@ std::string Decode(absl::string_view input, size_t piece) {
       if (!*event) break;
       const streams::SpdyEvent& next = **event;
       absl::StrAppend(&events, next.data, next.fin ? "|" : "");
-      if (next.type != streams::SpdyEvent::Type::kData) absl::StrAppend(&events, next.id, next.headers.size());
+      if (next.type != streams::SpdyEvent::Type::kData)
+        absl::StrAppend(&events, next.id, next.headers.size());
     }
   }
   return events;
 }
 
 struct FixedSources final : inputs::Sources {
-  absl::StatusOr<const inputs::Data*> GetConfigMap(const std::string&, const std::string&) override { return &data; }
-  absl::StatusOr<const inputs::Data*> GetSecret(const std::string&, const std::string&) override { return &data; }
+  absl::StatusOr<const inputs::Data*> GetConfigMap(const std::string&,
+                                                   const std::string&) override {
+    return &data;
+  }
+  absl::StatusOr<const inputs::Data*> GetSecret(const std::string&, const std::string&) override {
+    return &data;
+  }
   absl::StatusOr<inputs::Services> ListServices(const std::string&, const std::string&) override {
     return inputs::Services();
   }
-  absl::StatusOr<std::string> GetToken(const Pod&, const inputs::TokenSpec&) override { return "t"; }
+  absl::StatusOr<std::string> GetToken(const Pod&, const inputs::TokenSpec&) override {
+    return "t";
+  }
   absl::StatusOr<kubelet::NodeFacts> GetNode() override {
     return kubelet::NodeFacts{{"192.0.2.1"}, {{"cpu", "2"}}};
   }
@@ -92,10 +100,10 @@ bool Spdy(absl::string_view input) {
   const std::string events = Decode(input, input.size());
   Require(events == Decode(input, 3), "events do not depend on where the bytes are cut");
   base::HookRunner runner(nullptr, 0);
-  ScriptedExchange exchange({.path = "/portForward/ns/pod",
-                             .headers = {{"upgrade", "SPDY/3.1"},
-                                         {"x-stream-protocol-version", "portforward.k8s.io"}}},
-                            input);
+  ScriptedExchange exchange(
+      {.path = "/portForward/ns/pod",
+       .headers = {{"upgrade", "SPDY/3.1"}, {"x-stream-protocol-version", "portforward.k8s.io"}}},
+      input);
   const auto forward = [](const PortForwardRequest&, Stream& stream) {
     return absl::InternalError(ReadAll(stream));
   };
@@ -106,21 +114,23 @@ bool Spdy(absl::string_view input) {
 bool WebSocketExec(absl::string_view input) {
   base::Watched<std::optional<std::string>> received;
   base::HookRunner runner(nullptr, 0);
-  ScriptedExchange exchange({.path = "/exec/ns/pod/c",
-                             .query = {{"command", "cat"}, {"input", "1"}, {"output", "1"}, {"tty", "1"}},
-                             .headers = {{"host", "node"},
-                                         {"connection", "Upgrade"},
-                                         {"upgrade", "websocket"},
-                                         {"sec-websocket-key", "AAAAAAAAAAAAAAAAAAAAAA=="},
-                                         {"sec-websocket-version", "13"},
-                                         {"sec-websocket-protocol", "v5.channel.k8s.io"}}},
-                            input);
+  ScriptedExchange exchange(
+      {.path = "/exec/ns/pod/c",
+       .query = {{"command", "cat"}, {"input", "1"}, {"output", "1"}, {"tty", "1"}},
+       .headers = {{"host", "node"},
+                   {"connection", "Upgrade"},
+                   {"upgrade", "websocket"},
+                   {"sec-websocket-key", "AAAAAAAAAAAAAAAAAAAAAA=="},
+                   {"sec-websocket-version", "13"},
+                   {"sec-websocket-protocol", "v5.channel.k8s.io"}}},
+      input);
   const auto exec = [&](const ExecRequest&, Stream& stream) {
     received.Set(ReadAll(stream));
     return 0;
   };
   streams::MakeRoutes({}, {.exec = exec}, {}, runner).exec(exchange);
-  const auto text = received.Await([](const auto& set) { return set.has_value(); }, absl::Minutes(1));
+  const auto text =
+      received.Await([](const auto& set) { return set.has_value(); }, absl::Minutes(1));
   Require(text && text->size() <= input.size(), "the handler's input ends with the connection");
   return text == "hello";
 }
@@ -137,7 +147,8 @@ bool PodRules(absl::string_view input) {
   const base::Json* found = base::ObjectAt(object, "/status");
   const std::string status = found != nullptr ? boost::json::serialize(*found) : "";
   const bool valid = kubelet::CheckPodStatus(status).ok();
-  kubelet::Declaration declared = kubelet::Declare({}, valid ? status : "{}", pod.json, absl::UnixEpoch());
+  kubelet::Declaration declared =
+      kubelet::Declare({}, valid ? status : "{}", pod.json, absl::UnixEpoch());
   declared.finished = true;
   const std::string delivered = kubelet::WithDeclaredStatus(pod.json, declared);
   Require(!valid || kubelet::StatusChanges(delivered, declared, {}).empty(),

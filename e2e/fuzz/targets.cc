@@ -130,10 +130,12 @@ bool Control(absl::string_view input) {
 
 std::vector<Target> Targets() {
   std::vector<Target> targets = {
-      {"watch", WatchFrames},     {"envelope", Envelope}, {"config", Config},
-      {"kubeconfig", Kubeconfig}, {"quantity", Quantity}, {"pem", StoredPem},
-      {"route", Route},           {"control", Control},
-      {"spdy", Spdy}, {"websocket", WebSocketExec}, {"pod", PodRules},
+      {"watch", WatchFrames}, {"envelope", Envelope},
+      {"config", Config},     {"kubeconfig", Kubeconfig},
+      {"quantity", Quantity}, {"pem", StoredPem},
+      {"route", Route},       {"control", Control},
+      {"spdy", Spdy},         {"websocket", WebSocketExec},
+      {"pod", PodRules},
   };
   for (Target& target : targets) target.seed = testdata::Read("fuzz/" + target.name);
   return targets;

@@ -53,6 +53,38 @@ BOTH_RUNTIMES(ExecCarriesStdinBothOutputsTheEnvironmentAndTheExitCode) {
   EXPECT_FALSE(machine.node.Logged("pear"));
 }
 
+BOTH_RUNTIMES(ExecCarriesMegabytesEachWayAndEndsItsProcessWhenTheUserGoes) {
+  RuntimeNode machine(language, "bulk");
+  machine.Join();
+  const std::string pod = machine.AddPod("pod", machine.Until("never"));
+  machine.AwaitPhase(pod, "Running");
+  std::string data;
+  for (int line = 0; data.size() < 5'000'000; ++line) data += std::to_string(line) + "\n";
+  const Outcome echo = Kubectl({"exec", "-i", pod, "--", "cat"}, data);
+  EXPECT_EQ(echo.code, 0) << echo.err;
+  EXPECT_TRUE(echo.out == data);
+
+  auto user = StartKubectl({"exec", pod, "--", "sh", "-c",
+                            "echo $$ >" + machine.File("pid") + "; " + machine.Until("never")});
+  const int pid = machine.AwaitPid("pid");
+  user.reset();
+  machine.node.Await("the process to end", [&] { return !Alive(pid); });
+}
+
+BOTH_RUNTIMES(AForwardedPortReachesTheHostsLoopback) {
+  RuntimeNode machine(language, "forward");
+  machine.Join();
+  const std::string pod = machine.AddPod("pod", machine.Until("never"));
+  machine.AwaitPhase(pod, "Running");
+  // The API server is a handy program that listens on loopback.
+  const ForwardedPort forward(pod, TheCluster().port());
+  for (int connection = 0; connection < 3; ++connection) {
+    const Reply reply =
+        HttpClient({.port = forward.port, .ca_file = TheCluster().ca_file()}).Get("/version");
+    EXPECT_EQ(reply.json()["major"].str(), "1") << forward.kubectl->err();
+  }
+}
+
 BOTH_RUNTIMES(OutcomesArriveEvenIfPodsEndDuringAnOutage) {
   RuntimeNode machine(language, "status");
   machine.Join();

@@ -12,8 +12,6 @@
 namespace mooring::e2e {
 namespace {
 
-const bool kConfigured = ConfigureCluster({.scheduler = true});
-
 // Every pod's token volume refers to this ConfigMap, and its controller does not run here.
 void PublishRootCa() {
   static std::once_flag once;
@@ -100,6 +98,13 @@ bool Alive(int pid) {
 std::unique_ptr<Process> StartKubectl(std::vector<std::string> args, const std::string& input) {
   args.insert(args.begin(), {"kubectl", "--kubeconfig", TheCluster().admin_kubeconfig()});
   return Must(Process::Start({.argv = args, .input = input}));
+}
+
+ForwardedPort::ForwardedPort(const std::string& pod, int remote_port)
+    : kubectl(StartKubectl(
+          {"port-forward", "--address=127.0.0.1", pod, absl::StrCat(":", remote_port)})) {
+  Await("kubectl to listen", [&] { return absl::StrContains(kubectl->out(), "->"); });
+  port = std::stoi(kubectl->out().substr(kubectl->out().find(':') + 1));
 }
 
 }  // namespace mooring::e2e

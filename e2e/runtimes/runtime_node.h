@@ -54,4 +54,12 @@ Json ContainerStatus(const Json& pod);
 bool Alive(int pid);
 std::unique_ptr<Process> StartKubectl(std::vector<std::string> args, const std::string& input = "");
 
+// A running `kubectl port-forward` to one port of a pod.
+struct ForwardedPort {
+  ForwardedPort(const std::string& pod, int remote_port);
+
+  std::unique_ptr<Process> kubectl;
+  int port = 0;  // Where it listens on loopback.
+};
+
 }  // namespace mooring::e2e

@@ -5,9 +5,11 @@
 
 #include <array>
 #include <cstdlib>
+#include <iostream>
 #include <random>
 #include <string>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/util/descriptor.h"
@@ -55,6 +57,9 @@ STORY(ToyRuntime, ATerminalFollowsTheSizeOfTheUsers) {
   ASSERT_EQ(unlockpt(terminal.get()), 0);
   ASSERT_EQ(ptsname_r(terminal.get(), name.data(), name.size()), 0);
   std::string screen;
+  const absl::Cleanup show = [&] {
+    if (Failed()) std::cerr << "The terminal showed:\n" << screen;
+  };
   const auto resize_and_await = [&](winsize size) {
     ASSERT_EQ(ioctl(terminal.get(), TIOCSWINSZ, &size), 0);
     machine.node.Await("the new size", [&] {
@@ -66,8 +71,9 @@ STORY(ToyRuntime, ATerminalFollowsTheSizeOfTheUsers) {
   };
   const winsize first{.ws_row = 31, .ws_col = 97};
   ASSERT_EQ(ioctl(terminal.get(), TIOCSWINSZ, &first), 0);
+  // The shell leads a session, so opening the terminal makes it the one that controls kubectl.
   const auto kubectl = Must(
-      Process::Start({{"sh", "-c", R"(exec setsid -w -c "$@" <>"$0" >&0 2>&0)", name.data(),
+      Process::Start({{"sh", "-c", R"(exec "$@" <>"$0" >&0 2>&0)", name.data(),
                        Must(cluster::FindTool("kubectl")), "--kubeconfig",
                        TheCluster().admin_kubeconfig(), "exec", "-it", pod, "--", "bash", "-c",
                        "for i in {1..600}; do stty size; read -t 0.2 code && exit $code; done"}}));
@@ -100,27 +106,13 @@ STORY(ToyRuntime, ThirtyMegabytesAreCopiedEachWay) {
 
   const Outcome in = Kubectl({"cp", WriteFile(machine.File("original"), data), pod + ":data"});
   ASSERT_EQ(in.code, 0) << in.err;
-  EXPECT_TRUE(ReadFile(inside) == data);
+  const auto same = [&](const std::string& path) {
+    return Must(cluster::Run({{"cmp", path, machine.File("original")}})).code == 0;
+  };
+  EXPECT_TRUE(same(inside));
   const Outcome out = Kubectl({"cp", pod + ":data", machine.File("copy")});
   ASSERT_EQ(out.code, 0) << out.err;
-  EXPECT_TRUE(ReadFile(machine.File("copy")) == data);
-}
-
-STORY(ToyRuntime, AForwardedPortReachesTheHostsLoopback) {
-  RuntimeNode machine(Language::kCpp, "forward");
-  machine.Join();
-  const std::string pod = machine.AddPod("pod", machine.Until("never"));
-  machine.AwaitPhase(pod, "Running");
-  // The API server is a handy program that listens on loopback.
-  const auto forward = StartKubectl(
-      {"port-forward", "--address=127.0.0.1", pod, absl::StrCat(":", TheCluster().port())});
-  machine.node.Await("kubectl to listen", [&] { return absl::StrContains(forward->out(), "->"); });
-  const int port = std::stoi(forward->out().substr(forward->out().find(':') + 1));
-  for (int connection = 0; connection < 3; ++connection) {
-    const Reply reply =
-        HttpClient({.port = port, .ca_file = TheCluster().ca_file()}).Send({.path = "/version"});
-    EXPECT_EQ(reply.json()["major"].str(), "1") << forward->err();
-  }
+  EXPECT_TRUE(same(machine.File("copy")));
 }
 
 STORY(ToyRuntime, DrainEndsEveryPodEvenOneThatIgnoresTheSignal) {

@@ -50,7 +50,8 @@ class CertificateManager {
     // Makes `kubeconfig` a bootstrap credential. While the manager has a valid certificate, it asks
     // for the next one as that certificate's user. The API server must accept it as a client's.
     bool renew_as_self = false;
-    // Keeps the key in memory alone, and needs no `directory`. Each start asks for a new certificate.
+    // Keeps the key in memory alone, and needs no `directory`. Each start asks for a new
+    // certificate.
     bool in_memory = false;
   };
 

@@ -16,8 +16,8 @@
 namespace mooring::kubelet {
 
 // Stands in for an Agent and its cluster. It runs the Agent's own code for pods over an API server
-// in memory, so hooks, statuses, deletions and resolving behave as they really do. That server checks
-// no permission, and does not validate objects. Every method is safe on any thread.
+// in memory, so hooks, statuses, deletions and resolving behave as they really do. That server
+// checks no permission, and does not validate objects. Every method is safe on any thread.
 class FakeAgent {
  public:
   // Of the hooks it calls `on_pod`, `on_pods_listed` and `log`. A test calls the stream handlers
@@ -35,8 +35,8 @@ class FakeAgent {
   PodServices& pods();
 
   // Creates an object from its JSON, or replaces all of it but a pod's status. It needs `kind` and
-  // metadata.name. The defaults are apiVersion v1 and the namespace "default", and a pod is bound to
-  // this node. A Secret may use stringData.
+  // metadata.name. The defaults are apiVersion v1 and the namespace "default", and a pod is bound
+  // to this node. A Secret may use stringData.
   absl::Status Apply(const std::string& json);
   // `key` is NAMESPACE/NAME, here and below. A pod with a grace period gets a deletionTimestamp,
   // and stays until the runtime has finished it. Anything else goes at once.
@@ -45,8 +45,8 @@ class FakeAgent {
   // Cuts or restores the link to the API server. The test's own calls work either way.
   void SetOnline(bool online);
 
-  // These wait for the API server to have the pod in that phase, not to have the pod, and to have an
-  // Event about it with that reason. They fail with DeadlineExceeded.
+  // These wait for the API server to have the pod in that phase, not to have the pod, and to have
+  // an Event about it with that reason. They fail with DeadlineExceeded.
   absl::StatusOr<Pod> WaitForPhase(const std::string& key, const std::string& phase,
                                    absl::Duration timeout = absl::Seconds(30));
   absl::Status WaitForDeletion(const std::string& key, absl::Duration timeout = absl::Seconds(30));

@@ -31,7 +31,8 @@ constexpr int kMaxRefusals = 4;
 constexpr size_t kMaxNamePrefix = 236;
 
 bool IsDuplicate(const api::Event& a, const api::Event& b) {
-  return a.involved_object().uid() == b.involved_object().uid() && a.reason() == b.reason() && a.message() == b.message() && a.type() == b.type() &&
+  return a.involved_object().uid() == b.involved_object().uid() && a.reason() == b.reason() &&
+         a.message() == b.message() && a.type() == b.type() &&
          a.involved_object().SerializeAsString() == b.involved_object().SerializeAsString();
 }
 
@@ -67,8 +68,8 @@ class Recorder final : public EventRecorder {
       *queued.mutable_last_timestamp() = event.last_timestamp();
       return;
     }
-    base::RateLimiter& limiter =
-        LimiterFor(absl::StrCat(type, "/", subject.kind, "/", subject.namespace_name, "/", subject.name));
+    base::RateLimiter& limiter = LimiterFor(
+        absl::StrCat(type, "/", subject.kind, "/", subject.namespace_name, "/", subject.name));
     if (!limiter.Allows(env_.loop.Mono())) {
       return env_.log.Verbose(2, "Dropping an Event over the rate limit", {{"reason", reason}});
     }
@@ -85,7 +86,8 @@ class Recorder final : public EventRecorder {
     api::Event event;
     event.mutable_metadata()->set_name(
         absl::StrCat(subject.name.substr(0, kMaxNamePrefix), ".", absl::Hex(last_suffix_)));
-    event.mutable_metadata()->set_namespace_(subject.namespace_name.empty() ? "default" : subject.namespace_name);
+    event.mutable_metadata()->set_namespace_(
+        subject.namespace_name.empty() ? "default" : subject.namespace_name);
     api::ObjectReference& object = *event.mutable_involved_object();
     object.set_api_version(subject.api_version);
     object.set_kind(subject.kind);

@@ -244,6 +244,8 @@ class ClientImpl final : public Client {
     for (const auto& [name, value] : headers) {
       if (name != "warning" || logged_warnings_.size() == kMaxWarnings) continue;
       const std::optional<std::string> text = WarningText(value);
+      // A node with stream handlers always sends this field, which servers before 1.35 lack.
+      if (text == "unknown field \"status.declaredFeatures\"") continue;
       if (text && logged_warnings_.insert(*text).second) {
         env_.log.Warning("The API server sent a warning", {{"text", *text}});
       }

@@ -140,7 +140,9 @@ Request CollectionRequest(const ListOptions& options, absl::string_view query) {
     absl::StrAppend(&target, "&fieldSelector=", base::PercentEncode(options.field_selector));
   if (!options.label_selector.empty())
     absl::StrAppend(&target, "&labelSelector=", base::PercentEncode(options.label_selector));
-  return {.target = std::move(target), .accept = std::string(options.json ? kJson : kProtobuf), .for_embedder = options.for_embedder};
+  return {.target = std::move(target),
+          .accept = std::string(options.json ? kJson : kProtobuf),
+          .for_embedder = options.for_embedder};
 }
 
 }  // namespace mooring::kube

@@ -67,7 +67,7 @@ class Reflector {
                     .field_selector = options.field_selector,
                     .label_selector = options.label_selector,
                     .json = options.json,
- .for_embedder = options.for_embedder},
+                    .for_embedder = options.for_embedder},
         watch_while_listing_(options.watch_while_listing),
         show_wait_(options.show_wait),
         callbacks_(std::move(callbacks)),
@@ -98,7 +98,9 @@ class Reflector {
     base::Handle request;
   };
 
-  absl::Duration NotCurrentLimit() const { return show_wait_ ? client_.AllowForLink(kNotCurrentLimit) : absl::InfiniteDuration(); }
+  absl::Duration NotCurrentLimit() const {
+    return show_wait_ ? client_.AllowForLink(kNotCurrentLimit) : absl::InfiniteDuration();
+  }
 
   void SetVersion(const std::string& version) {
     version_ = version;

@@ -77,7 +77,8 @@ void Session::Use(const std::string& path, const Kubeconfig& config, Credential 
 }
 
 Client& Session::AddClient(std::string part) {
-  Client& client = *other_clients_.emplace_back(Client::Create(*env_, *transport_, std::move(part)));
+  Client& client =
+      *other_clients_.emplace_back(Client::Create(*env_, *transport_, std::move(part)));
   client.SetCluster(latest_cluster_);
   return client;
 }

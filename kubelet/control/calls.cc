@@ -25,7 +25,8 @@ void Reply(GrpcCall& call, absl::Cord message) {
 
 base::Handle CallLimit::Admit(GrpcCall& call) {
   if (open_ == limit_) {
-    call.Finish(absl::ResourceExhaustedError(absl::StrCat(limit_, " ", what_, " are open already")));
+    call.Finish(
+        absl::ResourceExhaustedError(absl::StrCat(limit_, " ", what_, " are open already")));
     return {};
   }
   ++open_;

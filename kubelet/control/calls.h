@@ -27,7 +27,8 @@ class Methods {
                                                                 GrpcCall& call) {
       Request request;
       if (request.ParseFromString(bytes)) return (service.*method)(request, call);
-      call.Finish(absl::InternalError(absl::StrCat("the request is not a ", request.GetTypeName())));
+      call.Finish(
+          absl::InternalError(absl::StrCat("the request is not a ", request.GetTypeName())));
       return base::Handle();
     };
   }

@@ -149,7 +149,8 @@ class Stream final : public GrpcCall {
     std::optional<absl::StatusOr<std::string>> message = TakeMessage(request_);
     if (!message && !input_ended_) return Acknowledge();
     if (message && !message->ok()) return Finish(message->status());
-    std::exchange(on_message_, nullptr)(message ? std::optional(**std::move(message)) : std::nullopt);
+    std::exchange(on_message_,
+                  nullptr)(message ? std::optional(**std::move(message)) : std::nullopt);
   }
 
  private:
@@ -313,7 +314,8 @@ class Session final : public GrpcSession {
     return 0;
   }
 
-  // A stream lasts until both sides have ended it, so a client that is still sending is told to stop.
+  // A stream lasts until both sides have ended it, so a client that is still sending is told to
+  // stop.
   static int OnFrameSent(nghttp2_session* raw, const nghttp2_frame* frame, void* /*self*/) {
     const nghttp2_frame_hd& head = frame->hd;
     if (head.type == NGHTTP2_HEADERS && (head.flags & NGHTTP2_FLAG_END_STREAM) != 0 &&

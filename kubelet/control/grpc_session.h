@@ -29,8 +29,8 @@ class GrpcCall {
   virtual bool drained() const = 0;
   // Calls `done` once, when that is next so, but not inside this call.
   virtual void AwaitDrained(std::function<void()> done) = 0;
-  // Calls `done` once with the client's next message after the first, or with nothing if there are no
-  // more, but not inside this call. While nobody asks, the client is made to wait.
+  // Calls `done` once with the client's next message after the first, or with nothing if there are
+  // no more, but not inside this call. While nobody asks, the client is made to wait.
   virtual void Receive(std::function<void(std::optional<std::string>)> done) = 0;
   // Ends the call after the queued messages. Later messages are dropped.
   virtual void Finish(const absl::Status& status) = 0;

@@ -137,7 +137,8 @@ TEST_F(GrpcSessionTest, AStreamingClientGetsNoMoreWindowUntilItsMessagesAreTaken
 
   std::vector<std::optional<std::string>> received;
   const auto receive = [&] {
-    call_->Receive([&](std::optional<std::string> message) { received.push_back(std::move(message)); });
+    call_->Receive(
+        [&](std::optional<std::string> message) { received.push_back(std::move(message)); });
     Drain();
   };
   for (int i = 0; i < 5; ++i) receive();

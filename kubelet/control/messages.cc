@@ -66,16 +66,19 @@ Condition FromMessage(const v1::Condition& message) {
 }
 
 Facts FromMessage(const v1::ReportRequest& report) {
-  const auto list = [](const auto& items) { return std::vector<std::string>(items.begin(), items.end()); };
+  const auto list = [](const auto& items) {
+    return std::vector<std::string>(items.begin(), items.end());
+  };
   const v1::SystemInfo& system = report.system();
-  Facts facts{.capacity = {report.capacity().begin(), report.capacity().end()},
-              .labels = {report.labels().begin(), report.labels().end()},
-              .annotations = {report.annotations().begin(), report.annotations().end()},
-              .not_ready = list(report.not_ready()),
-              .pending = report.pending(),
-              .system = {system.machine_id(), system.system_uuid(), system.boot_id(),
-                         system.kernel_version(), system.os_image(), system.container_runtime_version(),
-                         system.operating_system(), system.architecture(), system.swap_bytes()}};
+  Facts facts{
+      .capacity = {report.capacity().begin(), report.capacity().end()},
+      .labels = {report.labels().begin(), report.labels().end()},
+      .annotations = {report.annotations().begin(), report.annotations().end()},
+      .not_ready = list(report.not_ready()),
+      .pending = report.pending(),
+      .system = {system.machine_id(), system.system_uuid(), system.boot_id(),
+                 system.kernel_version(), system.os_image(), system.container_runtime_version(),
+                 system.operating_system(), system.architecture(), system.swap_bytes()}};
   for (const v1::Condition& condition : report.conditions()) {
     facts.conditions.push_back(FromMessage(condition));
   }
@@ -93,7 +96,8 @@ Facts FromMessage(const v1::ReportRequest& report) {
         {handler.name(), handler.recursive_read_only_mounts(), handler.user_namespaces()});
   }
   if (report.has_volumes_in_use()) facts.volumes_in_use = list(report.volumes_in_use().items());
-  if (report.has_declared_features()) facts.declared_features = list(report.declared_features().items());
+  if (report.has_declared_features())
+    facts.declared_features = list(report.declared_features().items());
   if (report.has_supplemental_groups_policy()) {
     facts.supplemental_groups_policy = report.supplemental_groups_policy();
   }

@@ -97,9 +97,9 @@ std::vector<PodStats> FromMessage(const v1::ReportPodStatsRequest& report) {
     PodStats& stats =
         pods.emplace_back(PodStats{pod.id().namespace_(), pod.id().name(), pod.id().uid()});
     for (const auto& container : pod.containers()) {
-      stats.containers.push_back({container.name(), absl::FromUnixNanos(container.started_unix_nanos()),
-                                  absl::Nanoseconds(container.cpu_nanos()),
-                                  container.memory_working_set_bytes()});
+      stats.containers.push_back(
+          {container.name(), absl::FromUnixNanos(container.started_unix_nanos()),
+           absl::Nanoseconds(container.cpu_nanos()), container.memory_working_set_bytes()});
     }
   }
   return pods;

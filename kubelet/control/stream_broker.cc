@@ -46,9 +46,8 @@ class StreamBroker::Forwarder {
       if (input.joinable()) input.join();
       OnLoop([&] { broker_.sessions_.erase(id_); });
     };
-    stream_.OnClose([this] {
-      OnLoop([&] { broker_.End(id_, absl::CancelledError("the user has gone")); });
-    });
+    stream_.OnClose(
+        [this] { OnLoop([&] { broker_.End(id_, absl::CancelledError("the user has gone")); }); });
     MOORING_TRY(AwaitAnswer());
     stream_.OnResize([this](TerminalSize size) { SendSize(size); });
     MOORING_ASSIGN(input, base::StartThread([this] { CopyInput(); }));
@@ -71,10 +70,11 @@ class StreamBroker::Forwarder {
   }
 
   absl::Status AwaitAnswer() {
-    const absl::Status status = gateway_.Await({kAnswerTimeout}, [&](const Gateway::Finish& finish) {
-      if (session().answered || !session().ended.ok()) finish(session().ended);
-      return Park(session().awaiting_output, finish);
-    });
+    const absl::Status status =
+        gateway_.Await({kAnswerTimeout}, [&](const Gateway::Finish& finish) {
+          if (session().answered || !session().ended.ok()) finish(session().ended);
+          return Park(session().awaiting_output, finish);
+        });
     if (!absl::IsDeadlineExceeded(status)) return status;
     return absl::UnavailableError("this node's runtime has not answered for " +
                                   absl::FormatDuration(kAnswerTimeout));

@@ -14,9 +14,9 @@
 
 namespace mooring::kubelet::control {
 
-// Passes kubectl's requests to the runtime that is connected, and joins each to the ServeStream call
-// that answers it. Each direction has one message in flight, so back-pressure reaches from end to
-// end. Used on the loop, except for the handlers.
+// Passes kubectl's requests to the runtime that is connected, and joins each to the ServeStream
+// call that answers it. Each direction has one message in flight, so back-pressure reaches from end
+// to end. Used on the loop, except for the handlers.
 class StreamBroker {
  public:
   // Sends a request to the runtime, or says why it cannot.

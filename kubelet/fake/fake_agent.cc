@@ -45,8 +45,9 @@ class FakeAgent::Impl {
         return absl::FailedPreconditionError("an Agent starts only once");
       }
       node_.emplace(*env_, cluster, Options{.node_name = kNodeName});
-      node_->node.Set({.ips = {"192.0.2.1"},
-                       .allocatable = {{"cpu", "4"}, {"memory", "8Gi"}, {"ephemeral-storage", "64Gi"}}});
+      node_->node.Set(
+          {.ips = {"192.0.2.1"},
+           .allocatable = {{"cpu", "4"}, {"memory", "8Gi"}, {"ephemeral-storage", "64Gi"}}});
       node_->ConnectHooks(hooks_, *runner_);
       pods_.Connect(*node_);
       gateway_.Open(env_->waits);
@@ -83,9 +84,9 @@ class FakeAgent::Impl {
             return condition(*cluster_);
           });
       if (!absl::IsDeadlineExceeded(status)) return status;
-      return absl::DeadlineExceededError(base::Printable(absl::StrCat(
-          "after ", absl::FormatDuration(timeout), ", pod ", key, " ", what, "; ",
-          pod.empty() ? "there is no pod with that NAMESPACE/NAME" : "it is ", pod)));
+      return absl::DeadlineExceededError(base::Printable(
+          absl::StrCat("after ", absl::FormatDuration(timeout), ", pod ", key, " ", what, "; ",
+                       pod.empty() ? "there is no pod with that NAMESPACE/NAME" : "it is ", pod)));
     });
   }
 
@@ -110,10 +111,12 @@ class FakeAgent::Impl {
 
 absl::StatusOr<std::unique_ptr<FakeAgent>> FakeAgent::Create(Hooks hooks) {
   return base::NoThrow([&]() -> absl::StatusOr<std::unique_ptr<FakeAgent>> {
-    auto runner = std::make_unique<base::HookRunner>(hooks.log ? hooks.log : base::WriteToStderr, 0);
-    MOORING_ASSIGN(auto loop, base::RealLoop::Start({.log = runner->log(), .watch_directories = false}));
-    return std::unique_ptr<FakeAgent>(
-        new FakeAgent(std::make_unique<Impl>(std::move(hooks), std::move(runner), std::move(loop))));
+    auto runner =
+        std::make_unique<base::HookRunner>(hooks.log ? hooks.log : base::WriteToStderr, 0);
+    MOORING_ASSIGN(auto loop,
+                   base::RealLoop::Start({.log = runner->log(), .watch_directories = false}));
+    return std::unique_ptr<FakeAgent>(new FakeAgent(
+        std::make_unique<Impl>(std::move(hooks), std::move(runner), std::move(loop))));
   });
 }
 
@@ -132,7 +135,8 @@ absl::Status FakeAgent::Apply(const std::string& json) {
   return impl_->OnCluster([&](MemoryCluster& cluster) { return cluster.Apply(json); });
 }
 
-absl::Status FakeAgent::Delete(const std::string& kind, const std::string& key, absl::Duration grace) {
+absl::Status FakeAgent::Delete(const std::string& kind, const std::string& key,
+                               absl::Duration grace) {
   return impl_->OnCluster([&](MemoryCluster& cluster) { return cluster.Delete(kind, key, grace); });
 }
 
@@ -156,19 +160,21 @@ absl::StatusOr<Pod> FakeAgent::WaitForPhase(const std::string& key, const std::s
 }
 
 absl::Status FakeAgent::WaitForDeletion(const std::string& key, absl::Duration timeout) {
-  return impl_->Until(key, "is still there", timeout,
-                      [&](const MemoryCluster& cluster) { return cluster.Get("Pod", key).empty(); });
+  return impl_->Until(key, "is still there", timeout, [&](const MemoryCluster& cluster) {
+    return cluster.Get("Pod", key).empty();
+  });
 }
 
 absl::StatusOr<PodEvent> FakeAgent::WaitForEvent(const std::string& key, const std::string& reason,
                                                  absl::Duration timeout) {
   std::optional<PodEvent> found;
-  MOORING_TRY(impl_->Until(key, "has no Event " + reason, timeout, [&](const MemoryCluster& cluster) {
-    for (const auto& [pod, event] : cluster.events()) {
-      if (pod == key && event.reason == reason) found = event;
-    }
-    return found.has_value();
-  }));
+  MOORING_TRY(
+      impl_->Until(key, "has no Event " + reason, timeout, [&](const MemoryCluster& cluster) {
+        for (const auto& [pod, event] : cluster.events()) {
+          if (pod == key && event.reason == reason) found = event;
+        }
+        return found.has_value();
+      }));
   return *found;
 }
 

@@ -31,7 +31,8 @@ class Journal {
  public:
   void Add(const std::string& entry) { text_.Set(text_.Get() + entry + ";"); }
   std::string Await(const std::string& part) const {
-    return text_.Await([&](const std::string& text) { return absl::StrContains(text, part); }, absl::Seconds(90));
+    return text_.Await([&](const std::string& text) { return absl::StrContains(text, part); },
+                       absl::Seconds(90));
   }
 
  private:
@@ -49,10 +50,13 @@ TEST(FakeAgent, ARuntimeRunsAPodFromItsArrivalToItsDeletion) {
     EXPECT_TRUE(pods.RecordEvent(pod, {"Started", word, false, "c"}).ok());
     EXPECT_TRUE(pods.ReportStatus(pod, R"({"phase":"Running"})").ok());
   };
-  fake = FakeAgent::Create({.on_pod = on_pod,
-                            .on_pods_listed = [&](const auto& pods, auto) { listed.set_value(pods.size()); }})
+  fake = FakeAgent::Create(
+             {.on_pod = on_pod,
+              .on_pods_listed = [&](const auto& pods, auto) { listed.set_value(pods.size()); }})
              .value();
-  ASSERT_TRUE(fake->Apply(R"({"kind":"Secret","metadata":{"name":"words"},"stringData":{"WORD":"hi"}})").ok());
+  ASSERT_TRUE(
+      fake->Apply(R"({"kind":"Secret","metadata":{"name":"words"},"stringData":{"WORD":"hi"}})")
+          .ok());
   ASSERT_TRUE(fake->Apply(kPod).ok());
   EXPECT_TRUE(absl::IsCancelled(fake->pods().Finish({"default", "web", "1"})));
   ASSERT_TRUE(fake->Start().ok());
@@ -76,14 +80,19 @@ TEST(FakeAgent, ChangesMergeWhileACallbackBlocksAndNoneFollowsTheEndOfItsSubscri
   const Pod pod = fake->WaitForPhase("default/web", "Pending").value();
   Journal journal;
   base::Latch go;
-  auto volume = fake->pods().WatchVolume(pod, "etc", [&](const absl::StatusOr<VolumeFiles>& files) {
-    journal.Add(files.value().at(0).content);
-    go.Wait();
-  }).value();
+  auto volume = fake->pods()
+                    .WatchVolume(pod, "etc",
+                                 [&](const absl::StatusOr<VolumeFiles>& files) {
+                                   journal.Add(files.value().at(0).content);
+                                   go.Wait();
+                                 })
+                    .value();
   journal.Await("1;");
   const auto change = [&](const std::string& value) {
     ASSERT_TRUE(fake->Apply(Config(value)).ok());
-    for (int i = 0; i < 1000 && fake->pods().ReadVolume(pod, "etc").value().at(0).content != value; ++i) {}
+    for (int i = 0; i < 1000 && fake->pods().ReadVolume(pod, "etc").value().at(0).content != value;
+         ++i) {
+    }
   };
   for (const char* value : {"2", "3", "4"}) change(value);
   go.Open();
@@ -93,15 +102,19 @@ TEST(FakeAgent, ChangesMergeWhileACallbackBlocksAndNoneFollowsTheEndOfItsSubscri
   change("5");
   std::unique_ptr<Subscription> watch;
   base::Latch assigned;
-  watch = fake->pods().Watch({"/api/v1/configmaps"}, [&](const WatchEvent&) {
-    assigned.Wait();
-    watch.reset();
-    journal.Add("ended itself");
-  }).value();
+  watch = fake->pods()
+              .Watch({"/api/v1/configmaps"},
+                     [&](const WatchEvent&) {
+                       assigned.Wait();
+                       watch.reset();
+                       journal.Add("ended itself");
+                     })
+              .value();
   assigned.Open();
   EXPECT_EQ(journal.Await("itself"), "1;4;ended itself;");
 
-  EXPECT_TRUE(absl::IsInvalidArgument(fake->pods().WatchVolume(pod, "none", [](const auto&) {}).status()));
+  EXPECT_TRUE(
+      absl::IsInvalidArgument(fake->pods().WatchVolume(pod, "none", [](const auto&) {}).status()));
   volume = fake->pods().WatchVolume(pod, "etc", [](const auto&) {}).value();
   fake.reset();
 }
@@ -115,11 +128,12 @@ TEST(FakeAgent, AWatchSaysWhenItIsCurrentAndWhatWentDuringAnOutage) {
     const char* names[] = {"changed ", "deleted ", "listed", "failed"};
     journal.Add(names[static_cast<int>(event.type)] + event.key);
   };
-  for (const char* path : {"", "/api/v1", "/api/v1/namespaces/default/configmaps/a", "/api/v1/pods?x"}) {
+  for (const char* path :
+       {"", "/api/v1", "/api/v1/namespaces/default/configmaps/a", "/api/v1/pods?x"}) {
     EXPECT_TRUE(absl::IsInvalidArgument(fake->pods().Watch({path}, note).status())) << path;
   }
-  const auto watch =
-      fake->pods().Watch({.path = "/api/v1/namespaces/default/configmaps", .label_selector = "app=web"}, note);
+  const auto watch = fake->pods().Watch(
+      {.path = "/api/v1/namespaces/default/configmaps", .label_selector = "app=web"}, note);
   journal.Await("listed");
   fake->SetOnline(false);
   journal.Await("failed");

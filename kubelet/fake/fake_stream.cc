@@ -19,8 +19,9 @@ struct FakeStream::State {
   base::Mutex mutex;
   std::string output ABSL_GUARDED_BY(mutex);
   std::string error ABSL_GUARDED_BY(mutex);
-  streams::PipedStream stream{{.output = [this](absl::string_view data) { return Append(false, data); },
-                               .error = [this](absl::string_view data) { return Append(true, data); }}};
+  streams::PipedStream stream{
+      {.output = [this](absl::string_view data) { return Append(false, data); },
+       .error = [this](absl::string_view data) { return Append(true, data); }}};
 };
 
 FakeStream::FakeStream() : state_(std::make_unique<State>()) {}
@@ -49,9 +50,9 @@ std::string FakeStream::error() const {
 bool FakeStream::WaitForOutput(absl::string_view part, absl::Duration timeout) const {
   State& state = *state_;
   const base::MutexLock lock(state.mutex);
-  return state.mutex.Await(
-      [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(state.mutex) { return absl::StrContains(state.output, part); },
-      timeout);
+  return state.mutex.Await([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(
+                               state.mutex) { return absl::StrContains(state.output, part); },
+                           timeout);
 }
 
 }  // namespace mooring::kubelet

@@ -32,8 +32,9 @@ using base::Json;
 absl::Status Offline() { return absl::UnavailableError("the fake cluster is offline"); }
 
 absl::Status Refusal(int code, const char* reason) {
-  return kube::ErrorFromReply(code, json::serialize(json::object{
-                                        {"kind", "Status"}, {"reason", reason}, {"message", reason}}));
+  return kube::ErrorFromReply(
+      code,
+      json::serialize(json::object{{"kind", "Status"}, {"reason", reason}, {"message", reason}}));
 }
 
 std::string ResourceOf(const std::string& kind) {
@@ -64,12 +65,15 @@ void Merge(Json& target, const Json& patch) {
 }
 
 // Judges selectors of the forms KEY, !KEY, KEY=VALUE, KEY==VALUE and KEY!=VALUE.
-bool Satisfies(const std::string& selector, const std::function<const Json*(const std::string&)>& find) {
+bool Satisfies(const std::string& selector,
+               const std::function<const Json*(const std::string&)>& find) {
   for (absl::string_view term : absl::StrSplit(selector, ',', absl::SkipEmpty())) {
-    const std::vector<std::string> sides = absl::StrSplit(term, absl::ByAnyChar("!="), absl::SkipEmpty());
+    const std::vector<std::string> sides =
+        absl::StrSplit(term, absl::ByAnyChar("!="), absl::SkipEmpty());
     const Json* value = sides.empty() ? nullptr : find(sides[0]);
-    const bool holds = value != nullptr && (!absl::StrContains(term, '=') ||
-                                            base::TextAt(*value, "") == (sides.size() > 1 ? sides[1] : ""));
+    const bool holds =
+        value != nullptr && (!absl::StrContains(term, '=') ||
+                             base::TextAt(*value, "") == (sides.size() > 1 ? sides[1] : ""));
     if (holds == absl::StrContains(term, '!')) return false;
   }
   return true;
@@ -98,7 +102,8 @@ void EncodeStringData(Json& secret) {
 // The parts of a request's path and query.
 struct MemoryCluster::Target {
   explicit Target(const std::string& target) {
-    const std::pair<std::string, std::string> halves = absl::StrSplit(target, absl::MaxSplits('?', 1));
+    const std::pair<std::string, std::string> halves =
+        absl::StrSplit(target, absl::MaxSplits('?', 1));
     std::vector<std::string> parts = absl::StrSplit(halves.first, '/', absl::SkipEmpty());
     parts.resize(8);
     size_t at = parts[0] == "api" ? 2 : 3;
@@ -124,7 +129,8 @@ struct MemoryCluster::Target {
       return base::Find(object, ("/" + absl::StrReplaceAll(path, {{".", "/"}})).c_str());
     };
     const auto label = [&](const std::string& key) {
-      return base::Find(object, ("/metadata/labels/" + absl::StrReplaceAll(key, {{"/", "~1"}})).c_str());
+      return base::Find(object,
+                        ("/metadata/labels/" + absl::StrReplaceAll(key, {{"/", "~1"}})).c_str());
     };
     return Satisfies(Query("fieldSelector"), field) && Satisfies(Query("labelSelector"), label);
   }
@@ -206,14 +212,15 @@ absl::Status MemoryCluster::Delete(const std::string& kind, const std::string& k
                                    absl::Duration grace) {
   Json object = base::ParseJson(Get(kind, key));
   if (object.is_null()) {
-    return absl::NotFoundError(base::Printable(
-        absl::StrCat("there is no ", kind, " whose NAMESPACE/NAME is ", key)));
+    return absl::NotFoundError(
+        base::Printable(absl::StrCat("there is no ", kind, " whose NAMESPACE/NAME is ", key)));
   }
   const bool graceful = kind == "Pod" && grace > absl::ZeroDuration();
   if (graceful) {
     json::object& metadata = Member(object, "metadata");
     metadata["deletionTimestamp"] = base::Rfc3339(loop_.Now() + grace);
-    metadata["deletionGracePeriodSeconds"] = absl::ToInt64Seconds(absl::Ceil(grace, absl::Seconds(1)));
+    metadata["deletionGracePeriodSeconds"] =
+        absl::ToInt64Seconds(absl::Ceil(grace, absl::Seconds(1)));
   }
   Write({ResourceOf(kind), key}, json::serialize(object), /*deleted=*/!graceful);
   return absl::OkStatus();
@@ -255,7 +262,8 @@ absl::StatusOr<std::string> MemoryCluster::ServePod(const kube::Request& request
   Json pod = base::ParseJson(found->second);
   const Json body = base::ParseJson(request.body);
   if (request.method == "DELETE") {
-    const bool same = base::TextAt(body, "/preconditions/uid") == base::TextAt(pod, "/metadata/uid");
+    const bool same =
+        base::TextAt(body, "/preconditions/uid") == base::TextAt(pod, "/metadata/uid");
     if (!same) return Refusal(409, "Conflict");
     return Write(id, found->second, /*deleted=*/true);
   }
@@ -272,10 +280,12 @@ absl::StatusOr<std::string> MemoryCluster::Serve(const kube::Request& request) {
   if (target.id.second == target.prefix && request.method == "GET") return List(target);
   if (target.id.first == "pods") return ServePod(request, target.id);
   if (target.id.first == "serviceaccounts") {
-    const int64_t seconds = base::IntegerAt(base::ParseJson(request.body), "/spec/expirationSeconds", 0);
+    const int64_t seconds =
+        base::IntegerAt(base::ParseJson(request.body), "/spec/expirationSeconds", 0);
     return json::serialize(json::object{
         {"status", json::object{{"token", absl::StrCat("fake-token-", ++tokens_)},
-                                {"expirationTimestamp", base::Rfc3339(loop_.Now() + absl::Seconds(seconds))}}}});
+                                {"expirationTimestamp",
+                                 base::Rfc3339(loop_.Now() + absl::Seconds(seconds))}}}});
   }
   api::Event event;
   MOORING_TRY(kube::Decode(request.body, event));
@@ -294,7 +304,8 @@ base::Handle MemoryCluster::Call(kube::Request request,
                                             done = std::move(done)] { done(Serve(request)); });
 }
 
-base::Handle MemoryCluster::Stream(kube::Request request, std::function<void(absl::string_view)> data,
+base::Handle MemoryCluster::Stream(kube::Request request,
+                                   std::function<void(absl::string_view)> data,
                                    std::function<void(absl::Status)> done) {
   Target target(request.target);
   if (target.Query("watch") == "true") {
@@ -302,11 +313,12 @@ base::Handle MemoryCluster::Stream(kube::Request request, std::function<void(abs
         std::make_unique<Watch>(*this, std::move(target), std::move(data), std::move(done)));
   }
   const auto call = std::make_shared<base::Handle>();
-  *call = Call(std::move(request), [weak = std::weak_ptr(call), data = std::move(data),
-                                    done = std::move(done)](const absl::StatusOr<std::string>& list) {
-    if (list.ok()) data(*list);
-    if (!weak.expired()) done(list.status());
-  });
+  *call =
+      Call(std::move(request), [weak = std::weak_ptr(call), data = std::move(data),
+                                done = std::move(done)](const absl::StatusOr<std::string>& list) {
+        if (list.ok()) data(*list);
+        if (!weak.expired()) done(list.status());
+      });
   return base::Handle([call] { call->Reset(); });
 }
 

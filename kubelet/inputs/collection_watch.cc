@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-
 #include "absl/strings/str_split.h"
 #include "base/util/text.h"
 #include "kube/informer/informer.h"
@@ -20,7 +19,8 @@ using Type = WatchEvent::Type;
 // The forms are /api/VERSION or /apis/GROUP/VERSION, then perhaps /namespaces/NAME, then /RESOURCE.
 bool IsCollectionPath(const std::string& path) {
   const std::vector<std::string> parts = absl::StrSplit(path, '/');
-  if (parts.size() < 4 || !parts[0].empty() || (parts[1] != "api" && parts[1] != "apis")) return false;
+  if (parts.size() < 4 || !parts[0].empty() || (parts[1] != "api" && parts[1] != "apis"))
+    return false;
   const size_t rest = parts[1] == "api" ? 3 : 4;
   return std::all_of(parts.begin() + 1, parts.end(), IsObjectName) &&
          (parts.size() == rest + 1 || (parts.size() == rest + 3 && parts[rest] == "namespaces"));
@@ -57,7 +57,8 @@ class CollectionWatch {
 
   void OnHealth(const absl::Status& status) {
     if (!status.ok()) {
-      if (std::exchange(reported_, status) != status) changed_({.type = Type::kFailed, .error = status});
+      if (std::exchange(reported_, status) != status)
+        changed_({.type = Type::kFailed, .error = status});
     } else if (informer_.synced() && !reported_.ok()) {
       OnCurrent();  // The watch has resumed, and needed no new list.
     }

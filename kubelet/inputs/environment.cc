@@ -27,7 +27,8 @@ void AddServiceVariables(const Service& service, Variables& variables) {
   variables[prefix + "_SERVICE_HOST"] = service.cluster_ip;
   for (const Service::Port& port : service.ports) {
     const std::string number = absl::StrCat(port.port);
-    const std::string protocol = port.protocol.empty() ? "tcp" : absl::AsciiStrToLower(port.protocol);
+    const std::string protocol =
+        port.protocol.empty() ? "tcp" : absl::AsciiStrToLower(port.protocol);
     const std::string url = protocol + "://" + base::JoinHostPort(service.cluster_ip, port.port);
     if (&port == &service.ports.front()) {
       variables[prefix + "_SERVICE_PORT"] = number;
@@ -124,7 +125,8 @@ class ContainerBuilder {
     if (const Json* key = ObjectAt(*from, "/configMapKeyRef")) {
       return KeyValue(DataKind::kConfigMap, *key);
     }
-    if (const Json* key = ObjectAt(*from, "/secretKeyRef")) return KeyValue(DataKind::kSecret, *key);
+    if (const Json* key = ObjectAt(*from, "/secretKeyRef"))
+      return KeyValue(DataKind::kSecret, *key);
     if (!BoolAt(*from, "/fileKeyRef/optional")) {
       reader_.Note(absl::UnimplementedError(absl::StrCat(
           "variable ", base::Quoted(name), " comes from ",
@@ -140,7 +142,8 @@ class ContainerBuilder {
     const bool optional = BoolAt(selector, "/optional");
     const Data* object = reader_.FindData(kind, name, optional);
     if (object == nullptr || !Count(0)) return std::nullopt;
-    if (const auto found = object->data.find(key); found != object->data.end()) return found->second;
+    if (const auto found = object->data.find(key); found != object->data.end())
+      return found->second;
     if (!optional) reader_.NoteMissingKey(kind, name, key);
     return std::nullopt;
   }

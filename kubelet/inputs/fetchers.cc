@@ -109,7 +109,8 @@ class TokenRefresher {
     json::object wanted{
         {"expirationSeconds", spec.expiration_seconds},
         {"boundObjectRef",
-         json::object{{"kind", "Pod"}, {"apiVersion", "v1"}, {"name", pod.name}, {"uid", pod.uid}}}};
+         json::object{
+             {"kind", "Pod"}, {"apiVersion", "v1"}, {"name", pod.name}, {"uid", pod.uid}}}};
     if (!spec.audience.empty()) wanted["audiences"] = json::array(1, json::value(spec.audience));
     return {.method = "POST",
             .target = absl::StrCat("/api/v1/namespaces/", pod.namespace_name, "/serviceaccounts/",
@@ -123,7 +124,8 @@ class TokenRefresher {
 
   void Reconcile() {
     const absl::Time now = env_.cluster_clock.Now();
-    if (const std::optional<Token> saved = std::exchange(saved_, {}); saved && now < saved->refresh) {
+    if (const std::optional<Token> saved = std::exchange(saved_, {});
+        saved && now < saved->refresh) {
       Use(*saved);
     }
     if (now < refresh_ && env_.loop.Mono() < monotonic_refresh_) {
@@ -139,9 +141,9 @@ class TokenRefresher {
     const Json answer = base::ParseJson(reply.value_or(""));
     const std::string token = base::TextAt(answer, "/status/token");
     absl::Time expiry;
-    if (token.empty() || !absl::ParseTime(absl::RFC3339_full,
-                                          base::TextAt(answer, "/status/expirationTimestamp"),
-                                          &expiry, nullptr)) {
+    if (token.empty() ||
+        !absl::ParseTime(absl::RFC3339_full, base::TextAt(answer, "/status/expirationTimestamp"),
+                         &expiry, nullptr)) {
       retry_.Failed();
       return callbacks_.health(reply.ok() ? absl::DataLossError("the reply has no token")
                                           : reply.status());
@@ -183,7 +185,8 @@ base::Handle WatchData(base::Env& env, kube::Client& client, bool secret,
                        FetchCallbacks callbacks) {
   return base::Handle::Own(std::make_unique<Collection<Data>>(
       env, client, secret ? "Secret" : "ConfigMap",
-      absl::StrCat("/api/v1/namespaces/", namespace_name, secret ? "/secrets" : "/configmaps"), name,
+      absl::StrCat("/api/v1/namespaces/", namespace_name, secret ? "/secrets" : "/configmaps"),
+      name,
       [secret](const Json& object) {
         return Data{ToMap(object, "/data", /*base64=*/secret), ToMap(object, "/binaryData", true)};
       },
@@ -194,8 +197,8 @@ base::Handle WatchData(base::Env& env, kube::Client& client, bool secret,
 base::Handle WatchServices(base::Env& env, kube::Client& client, const std::string& namespace_name,
                            const std::string& name, FetchCallbacks callbacks) {
   return base::Handle::Own(std::make_unique<Collection<Service>>(
-      env, client, "Service", absl::StrCat("/api/v1/namespaces/", namespace_name, "/services"), name,
-      ToService,
+      env, client, "Service", absl::StrCat("/api/v1/namespaces/", namespace_name, "/services"),
+      name, ToService,
       [](const auto& items) {
         Services services;
         for (const auto& [key, service] : items) services.push_back(service);
@@ -217,8 +220,8 @@ base::Handle WatchNode(base::Env& env, NodeFactsSource& node, FetchCallbacks cal
 base::Handle RefreshToken(base::Env& env, kube::Client& client, const Pod& pod,
                           const TokenSpec& spec, std::optional<Token> saved,
                           FetchCallbacks callbacks) {
-  return base::Handle::Own(std::make_unique<TokenRefresher>(env, client, pod, spec,
-                                                            std::move(saved), std::move(callbacks)));
+  return base::Handle::Own(std::make_unique<TokenRefresher>(
+      env, client, pod, spec, std::move(saved), std::move(callbacks)));
 }
 
 }  // namespace mooring::kubelet::inputs

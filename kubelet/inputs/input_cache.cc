@@ -78,7 +78,8 @@ void InputCache::DropUnused() {
   });
 }
 
-base::Handle InputCache::Hold(const std::string& key, Fetcher start, std::function<void()> changed) {
+base::Handle InputCache::Hold(const std::string& key, Fetcher start,
+                              std::function<void()> changed) {
   Entry& entry = entries_[key];
   if (entry.readers++ == 0) {
     entry.start = std::move(start);
@@ -86,8 +87,8 @@ base::Handle InputCache::Hold(const std::string& key, Fetcher start, std::functi
     if (loading_ == 0) Fetch(key, entry);
   }
   return base::Handle(
-      [this, key, subscription = std::make_shared<base::Handle>(entry.changed.Subscribe(
-                      std::move(changed)))] {
+      [this, key,
+       subscription = std::make_shared<base::Handle>(entry.changed.Subscribe(std::move(changed)))] {
         subscription->Reset();
         Release(key);
       });
@@ -111,7 +112,8 @@ void InputCache::Fetch(const std::string& key, Entry& entry) {
   entry.fetching = std::exchange(entry.start, nullptr)(
       saved != saved_.end() ? &saved->second : nullptr,
       {.value = [this, key, &entry](Value value) { OnValue(key, entry, std::move(value)); },
-       .health = [this, key, &entry](const absl::Status& status) { OnHealth(key, entry, status); }});
+       .health = [this, key,
+                  &entry](const absl::Status& status) { OnHealth(key, entry, status); }});
 }
 
 void InputCache::UseSaved(const std::string& key, Entry& entry) {
@@ -209,9 +211,9 @@ absl::StatusOr<Services> InputCache::Reader::ListServices(const std::string& nam
 }
 
 absl::StatusOr<std::string> InputCache::Reader::GetToken(const Pod& pod, const TokenSpec& spec) {
-  const std::string key =
-      absl::StrCat("token of ", pod.namespace_name, "/", spec.service_account, " for pod ", pod.name,
-                   " (", pod.uid, ", ", spec.expiration_seconds, " s, \"", spec.audience, "\")");
+  const std::string key = absl::StrCat("token of ", pod.namespace_name, "/", spec.service_account,
+                                       " for pod ", pod.name, " (", pod.uid, ", ",
+                                       spec.expiration_seconds, " s, \"", spec.audience, "\")");
   const auto start = [&wiring = cache_.wiring_, id = Pod{pod.namespace_name, pod.name, pod.uid},
                       spec](const Value* saved, FetchCallbacks report) {
     const Token* token = std::get_if<Token>(saved);

@@ -19,10 +19,11 @@ using inputs::InputCache;
 // Runs one of the rules now and whenever its inputs change.
 struct Evaluation {
   Evaluation(base::Loop& loop, InputCache& cache)
-      : waker(loop, [this] {
- const auto call = evaluate;  // It may destroy this object.
- call();
-}),
+      : waker(loop,
+              [this] {
+                const auto call = evaluate;  // It may destroy this object.
+                call();
+              }),
         reader(cache, [this] { waker.Soon(); }) {
     waker.Soon();
   }
@@ -89,7 +90,8 @@ base::Handle PodInputs::Resolve(const Pod& pod, absl::Duration timeout,
                                 std::function<absl::StatusOr<T>(inputs::Sources&)> rule,
                                 std::function<void(absl::StatusOr<T>)> done) {
   if (const absl::Status status = Admit(pod); !status.ok()) {
-    return env_.loop.After(absl::ZeroDuration(), [done = std::move(done), status] { done(status); });
+    return env_.loop.After(absl::ZeroDuration(),
+                           [done = std::move(done), status] { done(status); });
   }
   const auto work = std::make_shared<std::optional<Evaluation>>(std::in_place, env_.loop, cache_);
   const auto attempt = [&work = *work, rule = std::move(rule), done = std::move(done),

@@ -71,8 +71,7 @@ class Sources {
 absl::StatusOr<ResolvedContainer> ResolveContainer(const Pod& pod, const std::string& container,
                                                    const std::vector<std::string>& pod_ips,
                                                    Sources& sources);
-absl::StatusOr<VolumeFiles> ReadVolume(const Pod& pod, const std::string& volume,
-                                       Sources& sources);
+absl::StatusOr<VolumeFiles> ReadVolume(const Pod& pod, const std::string& volume, Sources& sources);
 
 // Asks `sources` for everything that any container or volume of the pod refers to.
 void LookUpAll(const Pod& pod, Sources& sources);

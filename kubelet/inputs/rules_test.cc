@@ -28,7 +28,8 @@ class RulesTest : public testing::Test, public Sources {
   }
   absl::StatusOr<Services> ListServices(const std::string& space, const std::string&) override {
     if (space == "default") return Services{{"kubernetes", "10.96.0.1", {{"https", "TCP", 443}}}};
-    return Services{{"my-db", "fd00::5", {{"", "UDP", 53}}}, {"headless", "None", {{"", "TCP", 1}}}};
+    return Services{{"my-db", "fd00::5", {{"", "UDP", 53}}},
+                    {"headless", "None", {{"", "TCP", 1}}}};
   }
   absl::StatusOr<std::string> GetToken(const Pod&, const TokenSpec& spec) override {
     return absl::StrCat(spec.service_account, " ", spec.audience, " ", spec.expiration_seconds);
@@ -42,22 +43,28 @@ class RulesTest : public testing::Test, public Sources {
             R"({"metadata":{"labels":{"b":"say \"hi\"\n","a":"1"}},"spec":{)" + spec +
                 R"("nodeName":"n1","containers":[{)" + container + R"(,"name":"c"}]}})"};
   }
-  absl::StatusOr<ResolvedContainer> Resolve(const std::string& container, const std::string& spec = "",
+  absl::StatusOr<ResolvedContainer> Resolve(const std::string& container,
+                                            const std::string& spec = "",
                                             const std::vector<std::string>& ips = {}) {
     return ResolveContainer(MakePod(container, spec), "c", ips, *this);
   }
   absl::StatusOr<std::string> From(const std::string& source, const std::string& spec = "",
                                    const std::vector<std::string>& ips = {}) {
-    const auto resolved = Resolve(R"("resources":{"requests":{"cpu":"250m"},"limits":{"memory":"100Mi"}},
-        "env":[{"name":"X","valueFrom":)" + source + "}]", spec, ips);
+    const auto resolved =
+        Resolve(R"("resources":{"requests":{"cpu":"250m"},"limits":{"memory":"100Mi"}},
+        "env":[{"name":"X","valueFrom":)" +
+                    source + "}]",
+                spec, ips);
     if (!resolved.ok()) return resolved.status();
     return resolved->env.contains("X") ? resolved->env.at("X") : "unset";
   }
   absl::StatusOr<VolumeFiles> Read(const std::string& source) {
-    return ReadVolume(MakePod(R"("image":"i")", R"("volumes":[{"name":"v",)" + source + "}],"), "v", *this);
+    return ReadVolume(MakePod(R"("image":"i")", R"("volumes":[{"name":"v",)" + source + "}],"), "v",
+                      *this);
   }
 
-  Data config_{.data = {{"A", "from config"}, {"B", "$(A)"}}, .binary_data = {{"bin", {'\0', '\xff'}}}};
+  Data config_{.data = {{"A", "from config"}, {"B", "$(A)"}},
+               .binary_data = {{"bin", {'\0', '\xff'}}}};
   Data secret_{.data = {{"A", "hunter2"}, {"nul", {'h', 'u', 'n', 't', '\0'}}}};
 };
 
@@ -67,10 +74,12 @@ TEST_F(RulesTest, LaterSourcesOverrideEarlierOnesAndOnlyLiteralValuesAreExpanded
       {"prefix":"S_","secretRef":{"name":"secret"}},{"secretRef":{"name":"none","optional":true}}],
     "env":[{"name":"EARLY","value":"$(A) $(LATE) $$(A) $$$(A) $A $( $"},{"name":"A","value":"own"},
            {"name":"LATE","value":"$(A)@$(KUBERNETES_SERVICE_PORT)"},{"name":"EMPTY"}],
-    "command":["run","$(LATE)"],"args":["$(S_A)","$(NONE)"])j").value();
-  EXPECT_THAT(resolved.env,
-              IsSupersetOf({Pair("A", "own"), Pair("B", "$(A)"), Pair("S_A", "hunter2"), Pair("EMPTY", ""),
-                            Pair("EARLY", "from config $(LATE) $(A) $from config $A $( $")}));
+    "command":["run","$(LATE)"],"args":["$(S_A)","$(NONE)"])j")
+                                         .value();
+  EXPECT_THAT(
+      resolved.env,
+      IsSupersetOf({Pair("A", "own"), Pair("B", "$(A)"), Pair("S_A", "hunter2"), Pair("EMPTY", ""),
+                    Pair("EARLY", "from config $(LATE) $(A) $from config $A $( $")}));
   EXPECT_THAT(resolved.env, Not(Contains(Key("bin"))));
   EXPECT_THAT(resolved.command, ElementsAre("run", "own@443"));
   EXPECT_THAT(resolved.args, ElementsAre("hunter2", "$(NONE)"));
@@ -114,7 +123,8 @@ TEST_F(RulesTest, AnErrorNamesWhatIsMissingAndQuotesNoSecret) {
             absl::FailedPreconditionError("ConfigMap ns/config has no key \"bin\""));
   EXPECT_THAT(From(R"({"secretKeyRef":{"name":"secret","key":"nul"}})").status().ToString(),
               testing::AllOf(HasSubstr("NUL"), Not(HasSubstr("hunt"))));
-  EXPECT_TRUE(absl::IsUnavailable(From(R"({"configMapKeyRef":{"name":"slow","key":"A"}})").status()));
+  EXPECT_TRUE(
+      absl::IsUnavailable(From(R"({"configMapKeyRef":{"name":"slow","key":"A"}})").status()));
   EXPECT_TRUE(absl::IsUnimplemented(From(R"({"fileKeyRef":{"key":"A"}})").status()));
   EXPECT_TRUE(absl::IsInvalidArgument(
       ResolveContainer(MakePod(R"("image":"i")", ""), "other", {}, *this).status()));
@@ -131,19 +141,22 @@ TEST_F(RulesTest, VolumesHaveTheirItemsWithTheirModes) {
               ElementsAre(VolumeFile{"A", "from config", 0400}, VolumeFile{"B", "$(A)", 0400},
                           VolumeFile{"bin", {'\0', '\xff'}, 0400}));
   EXPECT_THAT(Read(R"("secret":{"secretName":"none","optional":true})").value(), ElementsAre());
-  EXPECT_THAT(Read(R"("projected":{"sources":[
+  EXPECT_THAT(
+      Read(R"("projected":{"sources":[
       {"secret":{"name":"secret","items":[{"key":"A","path":"./x//y","mode":384}]}},
       {"serviceAccountToken":{"path":"token","audience":"vault"}},
-      {"downwardAPI":{"items":[{"path":"labels","fieldRef":{"fieldPath":"metadata.labels"}}]}}]})").value(),
-              ElementsAre(VolumeFile{"labels", "a=\"1\"\nb=\"say \\\"hi\\\"\\n\""},
-                          VolumeFile{"token", "default vault 3600"}, VolumeFile{"x/y", "hunter2", 0600}));
+      {"downwardAPI":{"items":[{"path":"labels","fieldRef":{"fieldPath":"metadata.labels"}}]}}]})")
+          .value(),
+      ElementsAre(VolumeFile{"labels", "a=\"1\"\nb=\"say \\\"hi\\\"\\n\""},
+                  VolumeFile{"token", "default vault 3600"}, VolumeFile{"x/y", "hunter2", 0600}));
   EXPECT_TRUE(absl::IsUnimplemented(Read(R"("emptyDir":{})").status()));
 }
 
 TEST_F(RulesTest, NoFileLeavesItsVolume) {
   for (const std::string path : {"/etc/passwd", "../x", "a/../../x", "..data", ".", "a\\u0000"}) {
     EXPECT_TRUE(absl::IsInvalidArgument(
-        Read(R"("configMap":{"name":"config","items":[{"key":"A","path":")" + path + "\"}]}").status()))
+        Read(R"("configMap":{"name":"config","items":[{"key":"A","path":")" + path + "\"}]}")
+            .status()))
         << path;
   }
 }

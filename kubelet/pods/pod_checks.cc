@@ -31,7 +31,8 @@ constexpr size_t kMaxEventMessageBytes = size_t{16} << 10;
 struct Type {
   absl::string_view name;
   // Each field is NAME or NAME:TYPE, and is text if it has no type. A ! marks a field that is
-  // required, and that must differ between the items of a list. [T is a list of T, and A|B a choice.
+  // required, and that must differ between the items of a list. [T is a list of T, and A|B a
+  // choice.
   absl::string_view fields;
 };
 
@@ -176,10 +177,12 @@ absl::Status CheckObject(const Json& value, absl::string_view type,
 absl::Status Check(const Json& value, absl::string_view type, const std::string& path) {
   if (absl::ConsumePrefix(&type, "[")) return CheckList(value, type, path);
   if (type == "quantities") return CheckQuantities(value, path);
-  if (type == "bool") return value.is_bool() ? absl::OkStatus() : Bad(path, "must be true or false");
+  if (type == "bool")
+    return value.is_bool() ? absl::OkStatus() : Bad(path, "must be true or false");
   if (type == "int32" || type == "int64") {
-    const bool fits = value.is_int64() && (type == "int64" || (value.get_int64() >= INT32_MIN &&
-                                                               value.get_int64() <= INT32_MAX));
+    const bool fits =
+        value.is_int64() &&
+        (type == "int64" || (value.get_int64() >= INT32_MIN && value.get_int64() <= INT32_MAX));
     return fits ? absl::OkStatus() : Bad(path, absl::StrCat("must be an ", type));
   }
   if (const std::vector<Field> fields = FieldsOf(type); !fields.empty()) {

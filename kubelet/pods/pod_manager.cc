@@ -78,8 +78,10 @@ Pod PodManager::WithStatus(const Pod& pod) const {
 
 base::Handle PodManager::Subscribe(std::function<void(const Pod&, bool)> changed) {
   FollowSource();
-  return wiring_.source.Subscribe([this, changed = std::move(changed)](
-                                      const Pod& pod, bool deleted) { changed(WithStatus(pod), deleted); });
+  return wiring_.source.Subscribe(
+      [this, changed = std::move(changed)](const Pod& pod, bool deleted) {
+        changed(WithStatus(pod), deleted);
+      });
 }
 
 base::Handle PodManager::SubscribeListed(
@@ -156,7 +158,8 @@ absl::Status PodManager::RecordEvent(const Pod& pod, const PodEvent& event) {
   MOORING_TRY(CheckPodIdentity(pod));
   MOORING_TRY(CheckPodEvent(event));
   if (!events_) {
-    events_ = kube::EventRecorder::Create(wiring_.env, wiring_.client, "kubelet", wiring_.node_name);
+    events_ =
+        kube::EventRecorder::Create(wiring_.env, wiring_.client, "kubelet", wiring_.node_name);
   }
   const absl::StatusOr<const Pod*> known = wiring_.source.Find(pod);
   const kube::EventSubject subject{

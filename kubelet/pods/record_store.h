@@ -17,9 +17,9 @@
 
 namespace mooring::kubelet {
 
-// A private directory with one file for each record. Each file is replaced atomically, off the loop,
-// and a write that fails is tried again behind the wait PodsNotSaved. The store keeps a record in
-// memory only until it is written. Used on the loop.
+// A private directory with one file for each record. Each file is replaced atomically, off the
+// loop, and a write that fails is tried again behind the wait PodsNotSaved. The store keeps a
+// record in memory only until it is written. Used on the loop.
 class RecordStore {
  public:
   static constexpr size_t kMaxRecordBytes = size_t{8} << 20;

@@ -87,22 +87,21 @@ SavedPods::Contents SavedPods::Parse(const RecordStore::Contents& found) {
 
 void SavedPods::PutPod(const Pod& pod) {
   if (!CheckPodIdentity(pod).ok()) return;
-  store_.Put(pod.uid + kPodSuffix,
-             absl::StrCat(R"({"version":)", kVersion, R"(,"node":)",
-                          json::serialize(json::string(node_name_)), R"(,"pod":)", pod.json, "}\n"));
+  store_.Put(pod.uid + kPodSuffix, absl::StrCat(R"({"version":)", kVersion, R"(,"node":)",
+                                                json::serialize(json::string(node_name_)),
+                                                R"(,"pod":)", pod.json, "}\n"));
 }
 
 void SavedPods::PutDeclaration(const Pod& id, const Declaration& declaration) {
-  const json::object file{
-      {"version", kVersion},
-      {"node", node_name_},
-      {"namespace", id.namespace_name},
-      {"name", id.name},
-      {"uid", id.uid},
-      {"status", base::ParseJson(declaration.status)},
-      {"withdrawnConditions",
-       json::array(declaration.withdrawn.begin(), declaration.withdrawn.end())},
-      {"finished", declaration.finished}};
+  const json::object file{{"version", kVersion},
+                          {"node", node_name_},
+                          {"namespace", id.namespace_name},
+                          {"name", id.name},
+                          {"uid", id.uid},
+                          {"status", base::ParseJson(declaration.status)},
+                          {"withdrawnConditions",
+                           json::array(declaration.withdrawn.begin(), declaration.withdrawn.end())},
+                          {"finished", declaration.finished}};
   store_.Put(id.uid + kStatusSuffix, json::serialize(file) + "\n");
 }
 
@@ -127,7 +126,8 @@ void SavedPods::UpdateMark() {
     if (std::exchange(marked_, false)) store_.Erase(kMark);
   } else if (!marked_ && listed_ && store_.settled()) {
     marked_ = true;
-    store_.Put(kMark, json::serialize(json::object{{"version", kVersion}, {"node", node_name_}}) + "\n");
+    store_.Put(kMark,
+               json::serialize(json::object{{"version", kVersion}, {"node", node_name_}}) + "\n");
   }
 }
 

@@ -13,8 +13,8 @@
 
 namespace mooring::kubelet {
 
-// Keeps the node's pods, and what the runtime has declared about them, across restarts. docs/pods.md
-// describes the files. Used on the loop.
+// Keeps the node's pods, and what the runtime has declared about them, across restarts.
+// docs/pods.md describes the files. Used on the loop.
 class SavedPods {
  public:
   struct Declared {

@@ -30,9 +30,13 @@ constexpr const char* kRuntimeFields[] = {"message",
                                           "resources"};
 
 // The same for the conditions that only a node sets.
-constexpr absl::string_view kRuntimeConditions[] = {
-    "Ready",           "Initialized",         "ContainersReady",        "PodReadyToStartContainers",
-    "PodResizePending", "PodResizeInProgress", "AllContainersRestarting"};
+constexpr absl::string_view kRuntimeConditions[] = {"Ready",
+                                                    "Initialized",
+                                                    "ContainersReady",
+                                                    "PodReadyToStartContainers",
+                                                    "PodResizePending",
+                                                    "PodResizeInProgress",
+                                                    "AllContainersRestarting"};
 
 bool IsTerminal(const Json& status) {
   const std::string phase = base::TextAt(status, "/phase");
@@ -72,7 +76,8 @@ void Normalize(Json& value) {
         field.is_null() || field == "" || (field.is_array() && field.get_array().empty()) ||
         (field == false && name != "started") ||
         (field == 0 && (name == "restartCount" || name == "exitCode" || name == "signal")) ||
-        (field == json::object() && (name == "state" || name == "lastState" || name == "resources"));
+        (field == json::object() &&
+         (name == "state" || name == "lastState" || name == "resources"));
     if (!absent) kept[member.key()] = std::move(field);
   }
   value = std::move(kept);
@@ -119,7 +124,8 @@ void Conclude(Json& status) {
     Json* containers = object.if_contains(list);
     if (containers == nullptr || !containers->is_array()) continue;
     for (Json& container : containers->get_array()) {
-      if (!container.is_object() || base::ObjectAt(container, "/state/running") == nullptr) continue;
+      if (!container.is_object() || base::ObjectAt(container, "/state/running") == nullptr)
+        continue;
       container.get_object().erase("ready");
       container.get_object()["state"] = json::object{
           {"terminated", json::object{{"exitCode", 137}, {"reason", "ContainerStatusUnknown"}}}};
@@ -146,8 +152,9 @@ Json Wanted(const Json& pod, const Json& stored, const Declaration& declaration)
   if (IsTerminal(stored)) fields["phase"] = base::TextAt(stored, "/phase");
   const bool deleting = !base::TextAt(pod, "/metadata/deletionTimestamp").empty();
   // The server may have the terminal phase from this very rule, so the declaration counts too.
-  const bool unconcluded = !IsTerminal(wanted) || (base::TextAt(stored, "/phase") == "Failed" &&
-                                                   !IsTerminal(base::ParseJson(declaration.status)));
+  const bool unconcluded =
+      !IsTerminal(wanted) || (base::TextAt(stored, "/phase") == "Failed" &&
+                              !IsTerminal(base::ParseJson(declaration.status)));
   if (declaration.finished && deleting && unconcluded) Conclude(wanted);
   Normalize(wanted);
   return wanted;
@@ -202,7 +209,8 @@ Declaration Declare(const Declaration& earlier, const std::string& status_json,
       const Json* old = FindCondition(before, type);
       const bool same = old && base::TextAt(*old, "/status") == base::TextAt(condition, "/status");
       const std::string since = same ? base::TextAt(*old, "/lastTransitionTime") : "";
-      condition.get_object().emplace("lastTransitionTime", since.empty() ? base::Rfc3339(now) : since);
+      condition.get_object().emplace("lastTransitionTime",
+                                     since.empty() ? base::Rfc3339(now) : since);
     }
   }
   next.status = json::serialize(status);

@@ -6,8 +6,8 @@
 
 #include "absl/time/time.h"
 
-// How a status that a runtime has declared becomes the pod's, as pure functions. A `pod` is the JSON
-// of a v1 Pod, and may be empty if the pod is not known.
+// How a status that a runtime has declared becomes the pod's, as pure functions. A `pod` is the
+// JSON of a v1 Pod, and may be empty if the pod is not known.
 namespace mooring::kubelet {
 
 // What a runtime has said about one pod.

@@ -36,7 +36,8 @@ TEST(PodChecks, ABadStatusIsRefusedWithTheNameOfItsField) {
       {R"({"containerStatuses":[{"ready":true}]})", "[0] has no name"},
       {R"({"containerStatuses":[{"name":"a","state":{"terminated":{"exitcode":1}}}]})",
        R"(status.containerStatuses[0].state.terminated has no field "exitcode")"},
-      {R"({"containerStatuses":[{"name":"a","state":{"running":{},"waiting":{}}}]})", "only one of"},
+      {R"({"containerStatuses":[{"name":"a","state":{"running":{},"waiting":{}}}]})",
+       "only one of"},
       {R"({"containerStatuses":[{"name":"a","restartCount":4294967296}]})", "must be an int32"},
       {R"({"resources":{"limits":{"cpu":"lots"}}})", R"(limits["cpu"] is not a quantity)"},
       {R"({"\u001b[2J":1})", R"(no field "\x1b[2J")"},
@@ -46,11 +47,13 @@ TEST(PodChecks, ABadStatusIsRefusedWithTheNameOfItsField) {
     EXPECT_TRUE(absl::IsInvalidArgument(error)) << status;
     EXPECT_THAT(error.ToString(), HasSubstr(message));
   }
-  EXPECT_THAT(CheckPodStatus(std::string(kMaxPodStatusBytes + 1, ' ')).ToString(), HasSubstr("256 KiB"));
-  EXPECT_EQ(CheckPodStatus(R"({"phase":"Running","podIP":"","startTime":null,"podIPs":[{"ip":"::1"}],
+  EXPECT_THAT(CheckPodStatus(std::string(kMaxPodStatusBytes + 1, ' ')).ToString(),
+              HasSubstr("256 KiB"));
+  EXPECT_EQ(
+      CheckPodStatus(R"({"phase":"Running","podIP":"","startTime":null,"podIPs":[{"ip":"::1"}],
       "containerStatuses":[{"name":"a","lastState":{},"allocatedResources":{"cpu":1,"memory":"1Gi"},
       "state":{"running":{"startedAt":"2030-01-01T13:00:00.5+01:00"},"waiting":null}}]})"),
-            absl::OkStatus());
+      absl::OkStatus());
 }
 
 TEST(PodChecks, AnIdentityMustBeSafeInAUrlAndAsAFileName) {
@@ -64,7 +67,8 @@ TEST(PodChecks, AnIdentityMustBeSafeInAUrlAndAsAFileName) {
 TEST(StatusRules, AStatusThatTheServerHasInItsOwnFormNeedsNoWrite) {
   const Declaration declared = Declare({}, R"({"phase":"Running","podIP":"10.0.0.1",
       "conditions":[{"type":"Ready","status":"True"}],"containerStatuses":[{"name":"a",
-      "state":{"running":{"startedAt":"2030-01-01T13:00:00.5+01:00"}}}]})", "", kNoon);
+      "state":{"running":{"startedAt":"2030-01-01T13:00:00.5+01:00"}}}]})",
+                                       "", kNoon);
   const std::string stored = PodWith(R"({"phase":"Running","qosClass":"BestEffort",
       "podIP":"10.0.0.1","podIPs":[{"ip":"10.0.0.1"}],"startTime":"2030-01-01T12:00:00Z",
       "conditions":[{"type":"PodScheduled","status":"True"},{"type":"Ready","status":"True",
@@ -78,7 +82,8 @@ TEST(StatusRules, AStatusThatTheServerHasInItsOwnFormNeedsNoWrite) {
 }
 
 TEST(StatusRules, ADeclarationRemovesWhatTheRuntimeLeavesOutAndKeepsWhatOthersHaveSet) {
-  const std::string stored = PodWith(R"({"phase":"Pending","message":"pulling","qosClass":"Burstable",
+  const std::string stored =
+      PodWith(R"({"phase":"Pending","message":"pulling","qosClass":"Burstable",
       "startTime":"2029-01-01T00:00:00Z","resourceClaimStatuses":[{"name":"gpu"}],
       "conditions":[{"type":"example.com/gate","status":"True"},{"type":"Initialized","status":"False"},
                     {"type":"example.com/own","status":"True"}]})");
@@ -109,13 +114,15 @@ TEST(StatusRules, APodThatHasEndedKeepsItsPhase) {
 }
 
 TEST(StatusRules, ADeletedPodThatIsFinishedWithNoOutcomeFails) {
-  Declaration declared = Declare({}, R"({"phase":"Running","conditions":[{"type":"Ready","status":"True"}],
-      "containerStatuses":[{"name":"a","ready":true,"state":{"running":{}}}]})", "", kNoon);
+  Declaration declared =
+      Declare({}, R"({"phase":"Running","conditions":[{"type":"Ready","status":"True"}],
+      "containerStatuses":[{"name":"a","ready":true,"state":{"running":{}}}]})",
+              "", kNoon);
   declared.finished = true;
   EXPECT_FALSE(HasEnded(WithDeclaredStatus(PodWith("{}"), declared)));
 
-  const std::string ended =
-      WithDeclaredStatus(PodWith("{}", R"({"deletionTimestamp":"2030-01-01T12:00:00Z"})"), declared);
+  const std::string ended = WithDeclaredStatus(
+      PodWith("{}", R"({"deletionTimestamp":"2030-01-01T12:00:00Z"})"), declared);
   EXPECT_EQ(TextAt(ParseJson(ended), "/status/phase"), "Failed");
   EXPECT_EQ(TextAt(ParseJson(ended), "/status/conditions/0/status"), "False");
   EXPECT_EQ(TextAt(ParseJson(ended), "/status/containerStatuses/0/state/terminated/reason"),

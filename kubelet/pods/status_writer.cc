@@ -82,6 +82,7 @@ void StatusWriter::OnPodChanged(const std::string& uid) {
 }
 
 void StatusWriter::OnListed(const std::function<void(const std::string&)>& gone) {
+  waker_.Soon();
   std::vector<std::string> missing;
   for (auto& [uid, entry] : entries_) {
     // After a restore of etcd the list is right, although its versions are lower.
@@ -140,10 +141,11 @@ void StatusWriter::Advance(Entry& entry) {
   // A status that will never be taken must not keep the pod from going.
   if (deleting && (entry.refused || (delivered && !entry.delay))) {
     kube::Request request = PodRequest("DELETE", entry.id);
-    request.body = json::serialize(json::object{{"kind", "DeleteOptions"},
-                                                {"apiVersion", "v1"},
-                                                {"gracePeriodSeconds", 0},
-                                                {"preconditions", json::object{{"uid", entry.id.uid}}}});
+    request.body =
+        json::serialize(json::object{{"kind", "DeleteOptions"},
+                                     {"apiVersion", "v1"},
+                                     {"gracePeriodSeconds", 0},
+                                     {"preconditions", json::object{{"uid", entry.id.uid}}}});
     return Send(entry, Step::kDelete, std::move(request));
   }
   if (delivered && !deleting && refusals_.erase(entry.id.uid) > 0) ShowRefusals();
@@ -161,23 +163,22 @@ void StatusWriter::Advance(Entry& entry) {
   entry.conflicted = false;
   kube::Request request = PodRequest("PATCH", entry.id, "/status");
   request.content_type = std::string(kube::kMergePatch);
-  request.body = absl::StrCat(
-      R"({"metadata":)",
-      json::serialize(json::object{
-          {"uid", entry.id.uid},
-          {"resourceVersion", base::TextAt(object, "/metadata/resourceVersion")}}),
-      R"(,"status":)", changes, "}");
+  request.body =
+      absl::StrCat(R"({"metadata":)",
+                   json::serialize(json::object{
+                       {"uid", entry.id.uid},
+                       {"resourceVersion", base::TextAt(object, "/metadata/resourceVersion")}}),
+                   R"(,"status":)", changes, "}");
   Send(entry, Step::kPatch, std::move(request));
 }
 
 void StatusWriter::Send(Entry& entry, Step step, kube::Request request) {
   ++in_flight_;
   stalled_.Expect(client_.AllowForLink(kStallLimit));
-  entry.request = client_.Call(
-      std::move(request),
-      [this, &entry, step, sent = entry.declaration](absl::StatusOr<std::string> reply) {
-        OnReply(entry, step, sent, std::move(reply));
-      });
+  entry.request = client_.Call(std::move(request), [this, &entry, step, sent = entry.declaration](
+                                                       absl::StatusOr<std::string> reply) {
+    OnReply(entry, step, sent, std::move(reply));
+  });
 }
 
 void StatusWriter::OnReply(Entry& entry, Step step, const Declaration& sent,
@@ -188,8 +189,8 @@ void StatusWriter::OnReply(Entry& entry, Step step, const Declaration& sent,
   Enqueue(entry);
   const int http_status = kube::HttpStatus(reply.status());
   // These say nothing about this pod, so every pod waits.
-  if (!reply.ok() && (http_status == 0 || http_status == 401 || http_status == 429 ||
-                      http_status > 500)) {
+  if (!reply.ok() &&
+      (http_status == 0 || http_status == 401 || http_status == 429 || http_status > 500)) {
     stalled_.NoteError(reply.status());
     return retry_.Failed();
   }

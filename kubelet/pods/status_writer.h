@@ -57,11 +57,11 @@ class StatusWriter {
     std::string reply;
     // What still differed after the last write. The server drops the fields that it does not know.
     std::string residue;
-    bool written = false;     // The server has taken this declaration at least once.
+    bool written = false;          // The server has taken this declaration at least once.
     uint64_t patched_version = 0;  // The version that the last patch was based on.
-    bool conflicted = false;  // That version was out of date.
-    bool refused = false;     // The server has refused this declaration as invalid.
-    bool done = false;        // The pod is gone, or the final DELETE is made.
+    bool conflicted = false;       // That version was out of date.
+    bool refused = false;          // The server has refused this declaration as invalid.
+    bool done = false;             // The pod is gone, or the final DELETE is made.
     bool queued = false;
     // Paces the writes that only undo another writer's, and those that lost a conflict.
     base::RateLimiter repeats{5, absl::Seconds(10)};
@@ -77,8 +77,7 @@ class StatusWriter {
   // Sends the pod's next request, if it needs one.
   void Advance(Entry& entry);
   void Send(Entry& entry, Step step, kube::Request request);
-  void OnReply(Entry& entry, Step step, const Declaration& sent,
-               absl::StatusOr<std::string> reply);
+  void OnReply(Entry& entry, Step step, const Declaration& sent, absl::StatusOr<std::string> reply);
   void OnError(Entry& entry, Step step, const absl::Status& error);
   std::string Changes(const Entry& entry, const std::string& pod) const;
   void ShowRefusals();

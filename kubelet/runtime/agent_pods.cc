@@ -97,23 +97,25 @@ absl::StatusOr<VolumeFiles> AgentPods::ReadVolume(const Pod& pod, const std::str
 }
 
 absl::StatusOr<std::unique_ptr<Subscription>> AgentPods::Subscribe(
-    const std::shared_ptr<void>& callback, const std::function<absl::StatusOr<base::Handle>(Deliver)>& start) {
+    const std::shared_ptr<void>& callback,
+    const std::function<absl::StatusOr<base::Handle>(Deliver)>& start) {
   auto subscription = std::make_unique<ActiveSubscription>(link_, callback);
   absl::Status status;
   MOORING_TRY(gateway_.Run([&] {
     const uint64_t id = subscription->id = ++subscriptions_made_;
-    absl::StatusOr<base::Handle> work = start([&queue = queue_, gate = subscription->gate, id, weak = std::weak_ptr(callback)](
-                                                  const std::string& key, bool last,
-                                                  std::function<void()> call) {
-      const std::string own_key = absl::StrCat(id, " ", key);
-      if (last) queue.Cancel(own_key);
-      queue.PostLatest(own_key, [gate, weak, call = std::move(call)] {
-        gate->Call([&] {
-          const std::shared_ptr<void> alive = weak.lock();  // The call may end the subscription.
-          call();
+    absl::StatusOr<base::Handle> work =
+        start([&queue = queue_, gate = subscription->gate, id, weak = std::weak_ptr(callback)](
+                  const std::string& key, bool last, std::function<void()> call) {
+          const std::string own_key = absl::StrCat(id, " ", key);
+          if (last) queue.Cancel(own_key);
+          queue.PostLatest(own_key, [gate, weak, call = std::move(call)] {
+            gate->Call([&] {
+              const std::shared_ptr<void> alive =
+                  weak.lock();  // The call may end the subscription.
+              call();
+            });
+          });
         });
-      });
-    });
     status = work.status();
     if (work.ok()) pods_->subscriptions[id] = *std::move(work);
   }));
@@ -143,10 +145,11 @@ absl::StatusOr<std::unique_ptr<Subscription>> AgentPods::Watch(
     if (!changed) return absl::InvalidArgumentError("Watch needs a function to call");
     const auto callback = std::make_shared<decltype(changed)>(std::move(changed));
     return Subscribe(callback, [&](const Deliver& deliver) {
-      return WatchCollection(
-          pods_->env, pods_->client, request, [deliver, &call = *callback](const WatchEvent& event) {
-            deliver(MergeKey(event), event.key.empty(), [&call, event] { call(event); });
-          });
+      return WatchCollection(pods_->env, pods_->client, request,
+                             [deliver, &call = *callback](const WatchEvent& event) {
+                               deliver(MergeKey(event), event.key.empty(),
+                                       [&call, event] { call(event); });
+                             });
     });
   });
 }

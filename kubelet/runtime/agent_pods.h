@@ -43,11 +43,13 @@ class AgentPods final : public PodServices {
   struct Link;
   // Queues a call of a subscription's callback. It replaces a queued call with the same key, and
   // takes its place in the queue unless `last` is set.
-  using Deliver = std::function<void(const std::string& key, bool last, std::function<void()> call)>;
+  using Deliver =
+      std::function<void(const std::string& key, bool last, std::function<void()> call)>;
 
   // `start` runs on the loop. The subscription keeps `callback` alive.
   absl::StatusOr<std::unique_ptr<Subscription>> Subscribe(
-      const std::shared_ptr<void>& callback, const std::function<absl::StatusOr<base::Handle>(Deliver)>& start);
+      const std::shared_ptr<void>& callback,
+      const std::function<absl::StatusOr<base::Handle>(Deliver)>& start);
 
   Gateway& gateway_;
   base::HookQueue& queue_;

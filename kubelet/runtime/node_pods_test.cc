@@ -30,7 +30,8 @@ using testing::Pair;
 
 constexpr char kRunning[] = R"({"phase":"Running"})";
 constexpr char kSucceeded[] = R"({"phase":"Succeeded"})";
-constexpr char kNeeds[] = R"("containers":[{"name":"c","envFrom":[{"configMapRef":{"name":"config"}}],
+constexpr char kNeeds[] =
+    R"("containers":[{"name":"c","envFrom":[{"configMapRef":{"name":"config"}}],
     "env":[{"name":"IP","valueFrom":{"fieldRef":{"fieldPath":"status.hostIP"}}}]},
     {"name":"private","envFrom":[{"secretRef":{"name":"secret"}}]}],
     "volumes":[{"name":"token","projected":{"sources":[{"serviceAccountToken":{"path":"token"}}]}}])";
@@ -57,14 +58,16 @@ class NodePodsTest : public testing::Test {
       told_.push_back(absl::StrCat(deleted ? "-" : "+", pod.name, " ", Phase(pod.json)));
     }));
     work_.push_back(node_->manager.SubscribeListed([this](const auto& pods, PodListSource source) {
-      told_.push_back(absl::StrCat(source == PodListSource::kLive ? "live " : "cached ", pods.size()));
+      told_.push_back(
+          absl::StrCat(source == PodListSource::kLive ? "live " : "cached ", pods.size()));
     }));
     Settle();
   }
   void Settle() { loop_.RunFor(absl::Seconds(10)); }
 
   Pod Add(const std::string& name, const std::string& spec = R"("containers":[{"name":"c"}])") {
-    Apply(absl::StrCat(R"({"kind":"Pod","metadata":{"name":")", name, R"("},"spec":{)", spec, "}}"));
+    Apply(
+        absl::StrCat(R"({"kind":"Pod","metadata":{"name":")", name, R"("},"spec":{)", spec, "}}"));
     return ParsePod(Stored(name)).value();
   }
   void Apply(const std::string& json) {
@@ -92,7 +95,8 @@ class NodePodsTest : public testing::Test {
     return result.value_or(absl::UnknownError("no answer"));
   }
   absl::Status Report(const Pod& pod, const std::string& status) {
-    return Await<absl::Status>([&](auto done) { return node_->manager.ReportStatus(pod, status, done); });
+    return Await<absl::Status>(
+        [&](auto done) { return node_->manager.ReportStatus(pod, status, done); });
   }
   absl::Status Finish(const Pod& pod) {
     return Await<absl::Status>([&](auto done) { return node_->manager.Finish(pod, done); });
@@ -108,7 +112,8 @@ class NodePodsTest : public testing::Test {
 
   std::string Waits() {
     std::string text;
-    for (const Wait& wait : env_.waits.List()) absl::StrAppend(&text, wait.reason, ": ", wait.message);
+    for (const Wait& wait : env_.waits.List())
+      absl::StrAppend(&text, wait.reason, ": ", wait.message);
     return text;
   }
   std::vector<std::string> Files(const std::string& directory) {
@@ -148,6 +153,17 @@ TEST_F(NodePodsTest, OnlyTheLatestStatusOfAWeekOfflineIsWrittenAndThenThePodIsDe
   EXPECT_EQ(Stored("web"), "");
   EXPECT_EQ(writes_.size(), 2U);
   EXPECT_EQ(Waits(), "");
+}
+
+TEST_F(NodePodsTest, AStatusThatComesBeforeTheFirstListIsDeliveredIfItsPodExists) {
+  const Pod pod = Add("web");
+  cluster_.SetOnline(false);
+  Boot();
+  ASSERT_TRUE(Report(pod, kRunning).ok() && Report({"default", "other", "1"}, kRunning).ok());
+  Settle();
+  cluster_.SetOnline(true);
+  Settle();
+  EXPECT_THAT(writes_, ElementsAre("PATCH /api/v1/namespaces/default/pods/web/status"));
 }
 
 TEST_F(NodePodsTest, ErrorsTellAGonePodFromAReplacedOneAndFromBadInput) {
@@ -310,7 +326,8 @@ TEST_F(NodePodsTest, AFullDiskOrAPodOverTheLimitShowsAsAWaitAndDelaysNoStatus) {
 TEST_F(NodePodsTest, InputsFollowTheClusterAndLastThroughAnOutage) {
   const Pod pod = Add("web", kNeeds);
   Boot();
-  EXPECT_EQ(Resolve(pod).status(), absl::FailedPreconditionError("ConfigMap default/config does not exist"));
+  EXPECT_EQ(Resolve(pod).status(),
+            absl::FailedPreconditionError("ConfigMap default/config does not exist"));
   ApplyConfig("one");
   EXPECT_THAT(Resolve(pod).value().env, Contains(Pair("WORD", "one")));
   cluster_.SetOnline(false);
@@ -332,7 +349,8 @@ TEST_F(NodePodsTest, AnInputThatIsForbiddenIsNamedByTheErrorAndByAWaitThatEndsWi
   Boot();
   const absl::Status error = Resolve(pod).status();
   EXPECT_TRUE(absl::IsDeadlineExceeded(error));
-  EXPECT_THAT(error.ToString(), HasSubstr("after 30s, ConfigMap default/config has not been read: "));
+  EXPECT_THAT(error.ToString(),
+              HasSubstr("after 30s, ConfigMap default/config has not been read: "));
   Settle();
   EXPECT_THAT(Waits(), HasSubstr("PodInputUnavailable"));
   Delete("web", 0);
@@ -344,9 +362,12 @@ TEST_F(NodePodsTest, ATokenIsReplacedBeforeItExpiresEvenIfTheClockIsSetBackOrThe
   const Pod pod = Add("web", kNeeds);
   Boot();
   std::vector<std::string> tokens;
-  work_.push_back(node_->inputs.WatchVolume(pod, "token", [&](const absl::StatusOr<VolumeFiles>& files) {
-    tokens.push_back(files.ok() ? files->at(0).content : "gone");
-  }).value());
+  work_.push_back(node_->inputs
+                      .WatchVolume(pod, "token",
+                                   [&](const absl::StatusOr<VolumeFiles>& files) {
+                                     tokens.push_back(files.ok() ? files->at(0).content : "gone");
+                                   })
+                      .value());
   loop_.RunFor(absl::Minutes(47));
   EXPECT_EQ(tokens.size(), 1U);
   loop_.RunFor(absl::Minutes(2));
@@ -403,9 +424,10 @@ TEST_F(NodePodsTest, TheFilesOfFormatVersionOneOpenWhole) {
   const std::filesystem::path fixture = testdata::Path("pods-v1");
   for (const auto& file : std::filesystem::recursive_directory_iterator(fixture)) {
     const std::string name = file.path().lexically_relative(fixture);
-    if (file.is_regular_file()) disk_->Put("/root/mooring/" + name, testdata::Read("pods-v1/" + name));
+    if (file.is_regular_file())
+      disk_->Put("/root/mooring/" + name, testdata::Read("pods-v1/" + name));
   }
-  options_ = {.node_name = "offline-cpp", .root_dir = "/root"};
+  options_ = {.node_name = "fixture-cpp", .root_dir = "/root"};
   options_.persist_pods = options_.persist_pod_secrets = true;
   cluster_.SetOnline(false);
   Boot(/*with_node=*/false);

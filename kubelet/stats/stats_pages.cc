@@ -149,13 +149,14 @@ json::object NodeSummary(const StatsSample& sample) {
     node["network"] = Network(time, *machine.interfaces);
   }
   if (const auto& disk = sample.filesystem) {
-    node["fs"] = json::object{{"time", base::Rfc3339(sample.filesystem_time)},
-                              {"availableBytes", disk->available},
-                              {"capacityBytes", disk->capacity},
-                              {"usedBytes", disk->used},
-                              {"inodesFree", disk->inodes_free},
-                              {"inodes", disk->inodes},
-                              {"inodesUsed", std::max<int64_t>(0, disk->inodes - disk->inodes_free)}};
+    node["fs"] =
+        json::object{{"time", base::Rfc3339(sample.filesystem_time)},
+                     {"availableBytes", disk->available},
+                     {"capacityBytes", disk->capacity},
+                     {"usedBytes", disk->used},
+                     {"inodesFree", disk->inodes_free},
+                     {"inodes", disk->inodes},
+                     {"inodesUsed", std::max<int64_t>(0, disk->inodes - disk->inodes_free)}};
   }
   if (const auto& tasks = machine.tasks) {
     node["rlimit"] =

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <functional>
 
-
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "base/thread/mutex.h"

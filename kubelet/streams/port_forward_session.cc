@@ -25,7 +25,8 @@ struct Forward {
       : channels(channels),
         port(port),
         error_channel(error),
-        stream({.output = [channels, data](absl::string_view bytes) { return channels->Send(data, bytes); },
+        stream({.output = [channels,
+                           data](absl::string_view bytes) { return channels->Send(data, bytes); },
                 .end = [channels, data] { channels->End(data); }}) {}
 
   void Finish(const absl::Status& status) {
@@ -84,7 +85,8 @@ class PortForwardSession {
   }
 
  private:
-  // The client opens a connection's error stream, and then its data stream with the same request ID.
+  // The client opens a connection's error stream, and then its data stream with the same request
+  // ID.
   void Open(Event& event) {
     const absl::StatusOr<int> port = ParsePort(event.headers["port"]);
     const std::string& type = event.headers["streamtype"];
@@ -114,8 +116,8 @@ class PortForwardSession {
       forward->Finish(status);
       if (running && --*running == 0) forward->channels->EndAll();
     };
-    const absl::Status started = runner_.Spawn(
-        "port_forward", [forward, finish, handler = handler_, target = target_] {
+    const absl::Status started =
+        runner_.Spawn("port_forward", [forward, finish, handler = handler_, target = target_] {
           finish(base::NoThrow([&] { return handler({target, forward->port}, forward->stream); }));
         });
     if (!started.ok()) finish(started);

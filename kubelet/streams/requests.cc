@@ -50,7 +50,8 @@ absl::StatusOr<std::optional<int64_t>> Number(const HttpRequest& request, absl::
   const absl::string_view text = request.Query(name);
   if (text.empty()) return std::nullopt;
   if (int64_t number = 0; absl::SimpleAtoi(text, &number) && number >= least) return number;
-  return absl::InvalidArgumentError(absl::StrCat(name, " must be a whole number of at least ", least));
+  return absl::InvalidArgumentError(
+      absl::StrCat(name, " must be a whole number of at least ", least));
 }
 
 }  // namespace

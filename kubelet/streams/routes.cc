@@ -1,7 +1,7 @@
 #include "kubelet/streams/routes.h"
 
-#include <memory>
 #include <functional>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -32,14 +32,17 @@ void Refuse(HttpExchange& exchange, int status, const absl::Status& error) {
   exchange.Respond(status, "text/plain", base::Printable(error.message()) + "\n");
 }
 
-// Gives a command that has no handler one that says so. Clients show the error of a session that has begun, and
-// garble that of a refused upgrade.
+// Gives a command that has no handler one that says so. Clients show the error of a session that
+// has begun, and garble that of a refused upgrade.
 template <typename Result, typename Request>
 void FillIn(std::function<Result(const Request&, Stream&)>& handler, const char* command) {
   if (!handler) handler = [command](const Request&, Stream&) { return Unsupported(command); };
-  // Each call takes a copy of the function, and an embedder's may have state that must not be copied.
-  handler = [shared = std::make_shared<std::function<Result(const Request&, Stream&)>>(std::move(handler))](
-                const Request& request, Stream& stream) { return (*shared)(request, stream); };
+  // Each call takes a copy of the function, and an embedder's may have state that must not be
+  // copied.
+  handler = [shared = std::make_shared<std::function<Result(const Request&, Stream&)>>(
+                 std::move(handler))](const Request& request, Stream& stream) {
+    return (*shared)(request, stream);
+  };
 }
 
 // Returns the first protocol in the header that is also `supported`.
@@ -64,13 +67,15 @@ absl::StatusOr<Upgraded> Upgrade(HttpExchange& exchange, absl::Duration idle_tim
   if (AsksFor(request, "SPDY/3.1")) {
     MOORING_ASSIGN(const std::string protocol,
                    Negotiate(request, "x-stream-protocol-version", over_spdy));
-    exchange.Upgrade(
-        {{"Connection", "Upgrade"}, {"Upgrade", "SPDY/3.1"}, {"X-Stream-Protocol-Version", protocol}});
+    exchange.Upgrade({{"Connection", "Upgrade"},
+                      {"Upgrade", "SPDY/3.1"},
+                      {"X-Stream-Protocol-Version", protocol}});
     return Upgraded{connection, Channels::OverSpdy(connection, nullptr), /*spdy=*/true};
   }
   MOORING_ASSIGN(const std::string protocol,
                  Negotiate(request, "sec-websocket-protocol", over_websocket));
-  MOORING_ASSIGN(std::unique_ptr<WebSocket> socket, WebSocket::Accept(connection, request, protocol));
+  MOORING_ASSIGN(std::unique_ptr<WebSocket> socket,
+                 WebSocket::Accept(connection, request, protocol));
   if (protocol == kTunnel) {
     return Upgraded{connection, Channels::OverSpdy(connection, std::move(socket)), /*spdy=*/true};
   }
@@ -102,8 +107,9 @@ HttpHandler ExecRoute(std::function<absl::StatusOr<int>(const ExecRequest&, Stre
   });
 }
 
-HttpHandler PortForwardRoute(std::function<absl::Status(const PortForwardRequest&, Stream&)> handler,
-                             absl::Duration idle_timeout, base::HookRunner& runner) {
+HttpHandler PortForwardRoute(
+    std::function<absl::Status(const PortForwardRequest&, Stream&)> handler,
+    absl::Duration idle_timeout, base::HookRunner& runner) {
   return Upgrading([=, &runner](HttpExchange& exchange) -> absl::Status {
     const HttpRequest& request = exchange.request();
     std::vector<int> ports;
@@ -155,7 +161,8 @@ Routes MakeRoutes(Routes raw, StreamHandlers typed, absl::Duration idle_timeout,
     };
     raw.attach = ExecRoute(attach, /*attach=*/true, idle_timeout, runner);
   }
-  if (!raw.port_forward) raw.port_forward = PortForwardRoute(typed.port_forward, idle_timeout, runner);
+  if (!raw.port_forward)
+    raw.port_forward = PortForwardRoute(typed.port_forward, idle_timeout, runner);
   return raw;
 }
 

@@ -19,8 +19,8 @@ struct Routes {
 
 // Returns a handler for every route: the one in `raw` if that is set, or else one that speaks
 // kubectl's protocols for the one in `typed`, or else one that says that there is none. An
-// `idle_timeout` of zero means no limit. `runner` gives the handlers their threads, and must outlive
-// every call.
+// `idle_timeout` of zero means no limit. `runner` gives the handlers their threads, and must
+// outlive every call.
 Routes MakeRoutes(Routes raw, StreamHandlers typed, absl::Duration idle_timeout,
                   base::HookRunner& runner);
 

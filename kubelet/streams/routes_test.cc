@@ -36,7 +36,8 @@ std::string Spdy(const std::string& protocol = "v4.channel.k8s.io") {
 // The key is the example in RFC 6455.
 std::string WebSocket(const std::string& protocol) {
   return "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
-         "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\nSec-WebSocket-Protocol: " + protocol + "\r\n";
+         "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\nSec-WebSocket-Protocol: " +
+         protocol + "\r\n";
 }
 
 // A client's frame of under 126 bytes. Its mask is zero.
@@ -51,7 +52,8 @@ base::RequestParser::Result Parse(const std::string& target, const std::string& 
 
 int Echo(Stream& stream) {
   std::array<char, 4096> buffer{};
-  while (const size_t size = stream.Read(buffer.data(), buffer.size())) stream.Write({buffer.data(), size});
+  while (const size_t size = stream.Read(buffer.data(), buffer.size()))
+    stream.Write({buffer.data(), size});
   return 3;
 }
 
@@ -62,28 +64,31 @@ class RoutesTest : public testing::Test {
   }
 
   // Returns the head of the answer.
-  std::string Connect(HttpHandler Routes::* route, const std::string& target, const std::string& headers = "") {
+  std::string Connect(HttpHandler Routes::* route, const std::string& target,
+                      const std::string& headers = "") {
     if (client_) client_->Interrupt();
     served_ = {};
     std::array<int, 2> ends{};
     EXPECT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()), 0);
     client_ = std::make_unique<base::SocketStream>(base::Descriptor(ends[0]));
     received_.clear();
-    served_ = std::async(std::launch::async, [end = ends[1], parsed = Parse(target, headers),
-                                              handler = MakeRoutes(raw_, typed_, idle_, runner_).*route] {
-      base::SocketStream socket{base::Descriptor(end)};
-      std::string following;
-      base::ServerExchange exchange(socket, parsed, following);
-      handler(exchange);
-      exchange.End(false);
-    });
+    served_ =
+        std::async(std::launch::async, [end = ends[1], parsed = Parse(target, headers),
+                                        handler = MakeRoutes(raw_, typed_, idle_, runner_).*route] {
+          base::SocketStream socket{base::Descriptor(end)};
+          std::string following;
+          base::ServerExchange exchange(socket, parsed, following);
+          handler(exchange);
+          exchange.End(false);
+        });
     return Take("\r\n\r\n");
   }
   void Send(const std::string& bytes) { client_->Write(bytes, absl::Seconds(90)); }
   // Returns the bytes up to and including `end`, or all of them if the connection closes first.
   std::string Take(const std::string& end) {
     while (!absl::StrContains(received_, end)) {
-      if (!client_->ReadInto(received_, base::DeadlineIn(absl::Seconds(90)))) return std::exchange(received_, {});
+      if (!client_->ReadInto(received_, base::DeadlineIn(absl::Seconds(90))))
+        return std::exchange(received_, {});
     }
     const std::string taken = received_.substr(0, received_.find(end) + end.size());
     received_.erase(0, taken.size());
@@ -119,29 +124,35 @@ TEST(Requests, EveryLogOptionIsReadAndABadOneIsNamed) {
   const auto parse = [&](const std::string& query) {
     return ParseLogRequest(Parse("/containerLogs/ns/pod/c?" + query).request, now);
   };
-  const LogRequest logs =
-      parse("follow=true&previous=false&timestamps&tailLines=0&limitBytes=9&sinceSeconds=60&stream=Stderr").value();
-  EXPECT_EQ(logs.target.namespace_name + logs.target.pod + logs.target.uid + logs.target.container, "nspodc");
+  const LogRequest logs = parse(
+                              "follow=true&previous=false&timestamps&tailLines=0&limitBytes=9&"
+                              "sinceSeconds=60&stream=Stderr")
+                              .value();
+  EXPECT_EQ(logs.target.namespace_name + logs.target.pod + logs.target.uid + logs.target.container,
+            "nspodc");
   EXPECT_TRUE(logs.follow && !logs.previous && logs.timestamps);
   EXPECT_EQ(logs.tail_lines, 0);
   EXPECT_EQ(logs.limit_bytes, 9);
   EXPECT_EQ(logs.since, now - absl::Minutes(1));
   EXPECT_EQ(logs.output, LogRequest::Output::kStderr);
   EXPECT_EQ(parse("sinceTime=1970-01-01T00:00:05Z").value().since, absl::FromUnixSeconds(5));
-  for (const std::string query : {"tailLines=-1", "limitBytes=0", "sinceSeconds=x", "sinceTime=5", "stream=both",
-                                  "sinceSeconds=1&sinceTime=1970-01-01T00:00:05Z"}) {
+  for (const std::string query : {"tailLines=-1", "limitBytes=0", "sinceSeconds=x", "sinceTime=5",
+                                  "stream=both", "sinceSeconds=1&sinceTime=1970-01-01T00:00:05Z"}) {
     EXPECT_THAT(parse(query).status().ToString(), HasSubstr(query.substr(0, query.find('='))));
   }
 }
 
 TEST(Requests, AnExecKeepsItsArgumentsAndATerminalHasNoStderr) {
   const ExecRequest exec =
-      ParseExecRequest(Parse("/exec/ns/pod/uid/c?command=a+b,c&command=&tty=1&output=1&error=1").request, false).value();
+      ParseExecRequest(
+          Parse("/exec/ns/pod/uid/c?command=a+b,c&command=&tty=1&output=1&error=1").request, false)
+          .value();
   EXPECT_THAT(exec.command, ElementsAre("a b,c", ""));
   EXPECT_EQ(exec.target.uid + " " + exec.target.container, "uid c");
   EXPECT_TRUE(exec.tty && exec.output && !exec.error && !exec.input);
-  EXPECT_THAT(ResizeDecoder().Feed(R"({"Width":80,"Height":24} junk {"width":-1}{"width":1,"height":2})"),
-              ElementsAre(TerminalSize{80, 24}, TerminalSize{1, 2}));
+  EXPECT_THAT(
+      ResizeDecoder().Feed(R"({"Width":80,"Height":24} junk {"width":-1}{"width":1,"height":2})"),
+      ElementsAre(TerminalSize{80, 24}, TerminalSize{1, 2}));
 }
 
 TEST(SpdyDecoder, RefusesWhatWouldTakeMemory) {
@@ -150,19 +161,24 @@ TEST(SpdyDecoder, RefusesWhatWouldTakeMemory) {
     return SpdyDecoder().Next(input).status().ToString();
   };
   EXPECT_THAT(error("\x80\x03\0\x01\0\xff\xff\xff"s), HasSubstr("control frame of over 16 KiB"));
-  EXPECT_THAT(error(SpdyEncoder().Open(1, {{"bomb", std::string(1 << 20, 'x')}})), HasSubstr("headers of over"));
+  EXPECT_THAT(error(SpdyEncoder().Open(1, {{"bomb", std::string(1 << 20, 'x')}})),
+              HasSubstr("headers of over"));
   EXPECT_THAT(error(SpdyEncoder().Open(2, {})), HasSubstr("bad ID"));
   EXPECT_THAT(error("\x80\x02\0\x01\0\0\0\0"s), HasSubstr("not SPDY/3"));
 }
 
 TEST_F(RoutesTest, ARequestThatCannotBeServedIsRefusedBeforeTheUpgrade) {
   EXPECT_THAT(Connect(&Routes::exec, kExec), StartsWith("HTTP/1.1 501"));
-  EXPECT_THAT(Connect(&Routes::exec, "/exec/ns/pod/c?output=1", Spdy()), StartsWith("HTTP/1.1 400"));
-  EXPECT_THAT(Connect(&Routes::exec, kExec, Spdy("v2.channel.k8s.io")), StartsWith("HTTP/1.1 400"));
-  EXPECT_THAT(Take("\n"), HasSubstr("none of these protocols: v5.channel.k8s.io, v4.channel.k8s.io"));
-  EXPECT_THAT(Connect(&Routes::exec, kExec, "Upgrade: websocket\r\nSec-WebSocket-Protocol: v4.channel.k8s.io\r\n"),
+  EXPECT_THAT(Connect(&Routes::exec, "/exec/ns/pod/c?output=1", Spdy()),
               StartsWith("HTTP/1.1 400"));
-  EXPECT_THAT(Connect(&Routes::container_logs, "/containerLogs/a/b/c?tailLines=x"), StartsWith("HTTP/1.1 422"));
+  EXPECT_THAT(Connect(&Routes::exec, kExec, Spdy("v2.channel.k8s.io")), StartsWith("HTTP/1.1 400"));
+  EXPECT_THAT(Take("\n"),
+              HasSubstr("none of these protocols: v5.channel.k8s.io, v4.channel.k8s.io"));
+  EXPECT_THAT(Connect(&Routes::exec, kExec,
+                      "Upgrade: websocket\r\nSec-WebSocket-Protocol: v4.channel.k8s.io\r\n"),
+              StartsWith("HTTP/1.1 400"));
+  EXPECT_THAT(Connect(&Routes::container_logs, "/containerLogs/a/b/c?tailLines=x"),
+              StartsWith("HTTP/1.1 422"));
 }
 
 TEST_F(RoutesTest, SpdyCarriesInputItsEndPingsAndTheExitCode) {
@@ -174,7 +190,8 @@ TEST_F(RoutesTest, SpdyCarriesInputItsEndPingsAndTheExitCode) {
 }
 
 TEST_F(RoutesTest, WebSocketV5EndsStdinAloneAndAMessageMayComeInFragments) {
-  const std::string head = Connect(&Routes::exec, kExec, WebSocket("v9.channel.k8s.io, v5.channel.k8s.io"));
+  const std::string head =
+      Connect(&Routes::exec, kExec, WebSocket("v9.channel.k8s.io, v5.channel.k8s.io"));
   EXPECT_THAT(head, HasSubstr("Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo="));
   EXPECT_THAT(head, HasSubstr("Sec-WebSocket-Protocol: v5.channel.k8s.io"));
   EXPECT_EQ(Take("\x01\x01"), "\x82\x01\x01");
@@ -201,7 +218,8 @@ TEST_F(RoutesTest, WebSocketV4ServesExecAndForwardsNumberedPorts) {
   Connect(&Routes::port_forward, "/portForward/ns/pod?port=258", WebSocket("v4.channel.k8s.io"));
   Send(Frame("\0!"s));
   EXPECT_EQ(Take("258!"), "\x82\x03\0\x02\x01\x82\x03\x01\x02\x01\x82\x05\0"s + "258!");
-  EXPECT_THAT(Take("\x88\x02"), HasSubstr("\x01" "error forwarding port 258: refused"));
+  EXPECT_THAT(Take("\x88\x02"), HasSubstr("\x01"
+                                          "error forwarding port 258: refused"));
 }
 
 TEST_F(RoutesTest, AHandlerThatDoesNotReadMakesTheClientWaitAndStillLearnsThatItHasGone) {
@@ -212,8 +230,8 @@ TEST_F(RoutesTest, AHandlerThatDoesNotReadMakesTheClientWaitAndStillLearnsThatIt
   OpenExec();
   const std::string frame = SpdyData(3, std::string(15 << 20, 'x'));
   absl::string_view unsent = frame;
-  while (!unsent.empty() &&
-         base::AwaitDescriptor(client_->descriptor(), POLLOUT, base::DeadlineIn(absl::Seconds(1)))) {
+  while (!unsent.empty() && base::AwaitDescriptor(client_->descriptor(), POLLOUT,
+                                                  base::DeadlineIn(absl::Seconds(1)))) {
     unsent.remove_prefix(client_->TryWrite(unsent).bytes);
   }
   EXPECT_LT(frame.size() - unsent.size(), 2U << 20);
@@ -229,7 +247,8 @@ TEST_F(RoutesTest, AnIdleSessionEndsEvenIfItsHandlerIsStuckWritingAndItsClientPi
     return 0;
   };
   OpenExec();
-  for (uint32_t id = 1; id < 900 && !latch_.Wait(absl::Milliseconds(200)); id += 2) Send(SpdyPing(id));
+  for (uint32_t id = 1; id < 900 && !latch_.Wait(absl::Milliseconds(200)); id += 2)
+    Send(SpdyPing(id));
   EXPECT_TRUE(latch_.is_open());
 }
 
@@ -273,8 +292,10 @@ TEST_F(RoutesTest, ALogsErrorIsAnHttpErrorUntilOutputHasBegunAndALimitEndsTheAns
     while (stream.Write("abc") && request.follow) continue;
     return absl::InternalError("cut");
   };
-  EXPECT_THAT(Connect(&Routes::container_logs, "/containerLogs/ns/none/c"), StartsWith("HTTP/1.1 404"));
-  EXPECT_THAT(Connect(&Routes::container_logs, "/containerLogs/ns/pod/c"), StartsWith("HTTP/1.1 200"));
+  EXPECT_THAT(Connect(&Routes::container_logs, "/containerLogs/ns/none/c"),
+              StartsWith("HTTP/1.1 404"));
+  EXPECT_THAT(Connect(&Routes::container_logs, "/containerLogs/ns/pod/c"),
+              StartsWith("HTTP/1.1 200"));
   EXPECT_EQ(Take("0\r\n\r\n"), "3\r\nabc\r\n4\r\ncut\n\r\n0\r\n\r\n");
   Connect(&Routes::container_logs, "/containerLogs/ns/pod/c?follow=true&limitBytes=4");
   EXPECT_EQ(Take("0\r\n\r\n"), "3\r\nabc\r\n1\r\na\r\n0\r\n\r\n");

@@ -39,9 +39,9 @@ void ServeExec(const Upgraded& client, const ExecRequest& request, absl::Duratio
 inline constexpr size_t kMaxForwardedConnections = 128;
 
 // Without SPDY, there is one connection to each of `ports`.
-void ServePortForward(const Upgraded& client, const StreamTarget& target,
-                      const std::vector<int>& ports,
-                      const std::function<absl::Status(const PortForwardRequest&, Stream&)>& handler,
-                      base::HookRunner& runner);
+void ServePortForward(
+    const Upgraded& client, const StreamTarget& target, const std::vector<int>& ports,
+    const std::function<absl::Status(const PortForwardRequest&, Stream&)>& handler,
+    base::HookRunner& runner);
 
 }  // namespace mooring::kubelet::streams

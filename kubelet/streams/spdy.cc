@@ -41,7 +41,8 @@ uint32_t Number(absl::string_view bytes) {
 }
 
 std::string Control(FrameType type, const std::string& body) {
-  return absl::StrCat(BigEndian(kControlVersion3, 2), BigEndian(type, 2), BigEndian(body.size()), body);
+  return absl::StrCat(BigEndian(kControlVersion3, 2), BigEndian(type, 2), BigEndian(body.size()),
+                      body);
 }
 
 // The zlib dictionary that the protocol fixes. Its Adler-32 is 0xe3c6a7c2.
@@ -117,7 +118,8 @@ absl::StatusOr<std::optional<SpdyEvent>> SpdyDecoder::Next(absl::string_view& in
       }
       return event;
     }
-    if (Number(head.substr(0, 2)) != kControlVersion3) return Malformed("a frame that is not SPDY/3");
+    if (Number(head.substr(0, 2)) != kControlVersion3)
+      return Malformed("a frame that is not SPDY/3");
     if (length > kMaxControlBytes) return Malformed("a control frame of over 16 KiB");
     if (!fill(kHeadBytes + length)) break;
     MOORING_ASSIGN(std::optional<SpdyEvent> event, DecodeControl(std::exchange(frame_, {})));
@@ -222,7 +224,8 @@ std::string SpdyEncoder::Open(uint32_t stream, const std::map<std::string, std::
 }
 
 std::string SpdyData(uint32_t stream, absl::string_view data, bool fin) {
-  return absl::StrCat(BigEndian(stream), BigEndian(fin ? kFin : 0, 1), BigEndian(data.size(), 3), data);
+  return absl::StrCat(BigEndian(stream), BigEndian(fin ? kFin : 0, 1), BigEndian(data.size(), 3),
+                      data);
 }
 
 std::string SpdyRefusal(uint32_t stream) {

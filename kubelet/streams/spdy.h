@@ -12,8 +12,8 @@
 
 struct z_stream_s;
 
-// The frames of SPDY/3.1, as far as Kubernetes uses them. Its clients have no flow control, so TCP's
-// back-pressure is all there is.
+// The frames of SPDY/3.1, as far as Kubernetes uses them. Its clients have no flow control, so
+// TCP's back-pressure is all there is.
 namespace mooring::kubelet::streams {
 
 struct SpdyEvent {
@@ -25,8 +25,8 @@ struct SpdyEvent {
   absl::string_view data;                      // A part of the decoder's input.
 };
 
-// Decodes what a client sends. It is safe on any input. A data frame comes out in pieces as its bytes
-// arrive, so only a control frame is ever held.
+// Decodes what a client sends. It is safe on any input. A data frame comes out in pieces as its
+// bytes arrive, so only a control frame is ever held.
 class SpdyDecoder {
  public:
   // The limit for a control frame, and for its headers once they are decompressed.
