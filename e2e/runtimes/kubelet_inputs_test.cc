@@ -73,7 +73,8 @@ std::vector<std::string> Fields(const std::string& message, int number) {
 
 // Plays a runtime up to the point at which the kubelet asks for a container.
 kubelet::FakeGrpcServer::Answer AnswerCri(const std::string& method, const std::string& directory) {
-  const std::string disk = One(1) + Field(2, Field(1, directory)) + Field(3, One(1)) + Field(4, One(1));
+  const std::string disk =
+      One(1) + Field(2, Field(1, directory)) + Field(3, One(1)) + Field(4, One(1));
   const std::map<std::string, std::string> answers = {
       {"Version", Field(1, "0.1.0") + Field(2, "fake") + Field(3, "1.0.0") + Field(4, "v1")},
       {"Status", Field(1, Field(1, Field(1, "RuntimeReady") + One(2)) +

@@ -72,11 +72,10 @@ STORY(ToyRuntime, ATerminalFollowsTheSizeOfTheUsers) {
   const winsize first{.ws_row = 31, .ws_col = 97};
   ASSERT_EQ(ioctl(terminal.get(), TIOCSWINSZ, &first), 0);
   // The shell leads a session, so opening the terminal makes it the one that controls kubectl.
-  const auto kubectl = Must(
-      Process::Start({{"sh", "-c", R"(exec "$@" <>"$0" >&0 2>&0)", name.data(),
-                       Must(cluster::FindTool("kubectl")), "--kubeconfig",
-                       TheCluster().admin_kubeconfig(), "exec", "-it", pod, "--", "bash", "-c",
-                       "for i in {1..600}; do stty size; read -t 0.2 code && exit $code; done"}}));
+  const auto kubectl = Must(Process::Start(
+      {{"sh", "-c", R"(exec "$@" <>"$0" >&0 2>&0)", name.data(), Must(cluster::FindTool("kubectl")),
+        "--kubeconfig", TheCluster().admin_kubeconfig(), "exec", "-it", pod, "--", "bash", "-c",
+        "for i in {1..600}; do stty size; read -t 0.2 code && exit $code; done"}}));
   resize_and_await(first);
   resize_and_await({.ws_row = 52, .ws_col = 143});
   ASSERT_EQ(write(terminal.get(), "5\r", 2), 2);
