@@ -18,6 +18,7 @@
 #include <optional>
 #include <string>
 #include <system_error>
+#include <tuple>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -61,7 +62,7 @@ inline int ConnectToLoopback(int port) {
 }
 
 // A child that leads a session of its own. It dies with this object, or with the thread that made
-// it.
+// it. In the second case its own children live on, which a real runtime prevents with a cgroup.
 class Process {
  public:
   // Takes over the descriptors in `stdio`.
@@ -81,6 +82,8 @@ class Process {
       for (const int i : {0, 1, 2}) dup2(ends[i], i);
       ioctl(STDIN_FILENO, TIOCSCTTY, 0);  // This does nothing unless stdin is a terminal.
       if (argv[0] && chdir(directory.c_str()) == 0) execvpe(argv[0], argv.data(), envp.data());
+      constexpr absl::string_view kWhy = "cannot run the command\n";
+      std::ignore = write(STDERR_FILENO, kWhy.data(), kWhy.size());
       _exit(127);
     }
     for (const int end : ends) close(end);

@@ -16,6 +16,8 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
+#include <stdexcept>
 #include <string>
 #include <thread>
 #include <utility>
@@ -39,7 +41,13 @@ constexpr absl::Duration kPollPeriod = absl::Milliseconds(50);
 constexpr int kKilled = 128 + SIGKILL;
 
 void LogIfFailed(const absl::Status& status) {
-  if (!status.ok() && !absl::IsCancelled(status)) std::cerr << status << "\n";
+  if (!status.ok() && !absl::IsCancelled(status)) std::cerr << status.message() << "\n";
+}
+
+template <typename T>
+T Value(absl::StatusOr<T> result) {
+  if (!result.ok()) throw std::runtime_error(std::string(result.status().message()));
+  return *std::move(result);
 }
 
 // Takes one pod through its life, on a thread of its own. Its methods are safe on any thread.
@@ -161,8 +169,8 @@ class Worker {
   }
 
   int RunOnce() {
-    const auto resolved =
-        pods_.ResolveContainer(pod_, name_, {.timeout = absl::Seconds(5)}).value();
+    const auto resolved = Value(pods_.ResolveContainer(pod_, name_, {.timeout = absl::Seconds(5)}));
+    if (resolved.command.empty()) throw std::runtime_error("images are ignored, so give a command");
     if (const json::value* mounts = container_.if_contains("volumeMounts")) {
       for (const json::value& mount : mounts->as_array())
         Mount(mount.at("name").as_string().c_str());
@@ -195,16 +203,19 @@ class Worker {
     fs::create_directories(folder);
     const auto write = [folder](const absl::StatusOr<mooring::VolumeFiles>& files) {
       if (!files.ok()) return;
+      std::set<fs::path> stale(fs::recursive_directory_iterator(folder), {});
       for (const auto& [path, content, mode] : *files) {
+        stale.erase(folder / path);
         fs::create_directories((folder / path).parent_path());
         std::ofstream(folder / "..new") << content;
         fs::permissions(folder / "..new", static_cast<fs::perms>(mode));
         fs::rename(folder / "..new", folder / path);
       }
+      for (const fs::path& path : stale) unlink(path.c_str());
     };
     const auto files = pods_.ReadVolume(pod_, volume, {.timeout = absl::Seconds(5)});
     if (absl::IsUnimplemented(files.status())) return;
-    write(files.value());
+    write(Value(files));
     volumes_[volume] = pods_.WatchVolume(pod_, volume, write).value();
   }
 

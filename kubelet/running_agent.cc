@@ -45,7 +45,7 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
                                                     .config = config,
                                                     .port = ports_->port(),
                                                     .node_deleted = std::move(node_deleted)});
-  pods_ = std::make_unique<NodePods>(*env_, member_->client(), options);
+  pods_ = std::make_unique<PodHost>(*env_, member_->client(), options);
   work_.push_back(ObserveNodeFacts(member_->informer(), pods_->node));
   ConnectHooks();
   nodestatus::Presence& presence = member_->presence();

@@ -12,7 +12,7 @@
 #include "kubelet/core/member.h"
 #include "kubelet/gateway/gateway.h"
 #include "kubelet/health_check.h"
-#include "kubelet/runtime/node_pods.h"
+#include "kubelet/runtime/pod_host.h"
 #include "kubelet/server/ports.h"
 #include "kubelet/stats/pod_stats_source.h"
 #include "mooring/agent.h"
@@ -42,7 +42,7 @@ class RunningAgent {
   // These are called on the loop, Begin first.
   void Begin(std::function<void()> node_deleted);
   Member& member() { return *member_; }
-  NodePods& pods() { return *pods_; }
+  PodHost& pods() { return *pods_; }
   void AddHealthCheck(HealthCheck check);
 
  private:
@@ -57,7 +57,7 @@ class RunningAgent {
   std::unique_ptr<base::Env> env_;
   std::unique_ptr<kube::Transport> transport_;
   std::unique_ptr<Member> member_;
-  std::unique_ptr<NodePods> pods_;
+  std::unique_ptr<PodHost> pods_;
   PodStatsSource pod_stats_{wiring_.loop};
   std::vector<base::Handle> work_;
 };

@@ -46,6 +46,7 @@ constexpr Id kListenerId = 1;
 constexpr int kAcceptsPerTurn = 16;
 // The least time between looks at the deadlines, and between attempts to accept that fail.
 constexpr std::chrono::milliseconds kTick(100);
+constexpr std::chrono::milliseconds kFarewellTime(250);
 // A new connection is not evicted for this long, so that it has time to authenticate.
 constexpr std::chrono::seconds kNewClientGrace(1);
 // Requests and bodies up to these sizes are ordinary. The limit on connections bounds their total.
@@ -99,7 +100,16 @@ class EpollServer final : public HttpServer {
   ~EpollServer() override {
     inbox_->Post([this] { stopping_ = true; });
     if (thread_.joinable()) thread_.join();
-    for (const auto& [id, client] : clients_) client.connection.stream()->Interrupt();
+    // The handler of an upgraded connection gets a moment to tell its client why it ends.
+    for (const auto& [id, client] : clients_) {
+      SocketStream& stream = *client.connection.stream();
+      stream.upgraded() ? stream.InterruptReads() : stream.Interrupt();
+    }
+    const Deadline deadline = Clock::now() + kFarewellTime;
+    for (const auto& [id, client] : clients_) {
+      AwaitDescriptor(client.connection.stream()->descriptor(), POLLHUP, deadline);
+      client.connection.stream()->Interrupt();
+    }
   }
 
   int port() const override { return listener_.port; }

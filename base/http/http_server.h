@@ -58,7 +58,8 @@ class PendingRequest {
 // the other. eviction.h says which connection is closed when a limit is reached.
 //
 // Safe on any thread. Destroying it closes every connection, and no callback follows. It does not
-// wait for RunHandler, whose reads and writes fail from then on.
+// wait for RunHandler, whose reads and writes fail from then on, except that an upgraded connection
+// may still be written to for a quarter of a second.
 class HttpServer {
  public:
   struct Options {

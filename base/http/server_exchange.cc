@@ -60,6 +60,7 @@ void ServerExchange::Stream(absl::string_view content_type) {
 void ServerExchange::Upgrade(const HttpFields& headers) {
   if (response_ != Response::kNone) return;
   response_ = Response::kUpgrade;
+  stream_.MarkUpgraded();
   stream_.Write(Head(101, headers, false), kResponseStallTimeout);
 }
 

@@ -150,6 +150,8 @@ void SocketStream::ShutdownWrites() {
 
 void SocketStream::Interrupt() { shutdown(socket_.get(), SHUT_RDWR); }
 
+void SocketStream::InterruptReads() { shutdown(socket_.get(), SHUT_RD); }
+
 bool SocketStream::Closed() const {
   return AwaitDescriptor(socket_.get(), POLLRDHUP, Clock::now());
 }

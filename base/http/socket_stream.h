@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <string>
@@ -55,6 +56,11 @@ class SocketStream {
   void ShutdownWrites();
   // Makes every call fail, now and later.
   void Interrupt();
+  // Says that the stream now carries a protocol other than HTTP.
+  void MarkUpgraded() { upgraded_ = true; }
+  bool upgraded() const { return upgraded_; }
+  // Makes reads end as if the peer had closed its end. Writes still work.
+  void InterruptReads();
   // Whether the peer has closed its end, or Interrupt was called.
   bool Closed() const;
 
@@ -74,6 +80,7 @@ class SocketStream {
   Progress TlsProgress(int result) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Descriptor socket_;
+  std::atomic<bool> upgraded_ = false;
   mutable Mutex mutex_;
   bssl::UniquePtr<SSL> ssl_ ABSL_GUARDED_BY(mutex_);
 };

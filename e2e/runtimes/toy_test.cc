@@ -46,6 +46,22 @@ STORY(ToyRuntime, ARestartedContainerHasAPreviousLogAnEventAndFigures) {
   EXPECT_FALSE(machine.node.Ready());
 }
 
+STORY(ToyRuntime, ACommandThatIsCutShortDoesNotLookSuccessful) {
+  RuntimeNode machine(Language::kCpp, "cut-short");
+  machine.node.config["streamingConnectionIdleTimeout"] = "5s";
+  machine.Join();
+  const std::string pod = machine.AddPod("pod", machine.Until("never"));
+  machine.AwaitPhase(pod, "Running");
+  for (const bool stop : {false, true}) {
+    const auto exec =
+        StartKubectl({"exec", pod, "--", "sh", "-c", "echo begun; " + machine.Until("never")});
+    machine.node.Await("the command", [&] { return exec->out() == "begun\n"; });
+    if (stop) machine.node.Stop();
+    EXPECT_EQ(exec->Wait(absl::Minutes(1)), 1);
+    EXPECT_TRUE(Contains(exec->err(), "ended before the command did"));
+  }
+}
+
 STORY(ToyRuntime, ATerminalFollowsTheSizeOfTheUsers) {
   RuntimeNode machine(Language::kCpp, "terminal");
   machine.Join();

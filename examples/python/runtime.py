@@ -2,7 +2,8 @@
 
 It runs the first container of each pod once, as a local process, and serves kubectl's logs, exec
 and port-forward. IT ISOLATES NOTHING: whoever can put a pod on this node runs any command as this
-program's user. It keeps its state in memory, so it outlives restarts of the agent but not its own.
+program's user. It keeps its state in memory, so it outlives restarts of the agent but not its own:
+after that, the pods count as failed, and their processes are left running. It gives no terminal.
 """
 
 import argparse
@@ -91,8 +92,8 @@ class Pod:
                 resolved = self.agent.ResolveContainer(request)
                 self.env.update(resolved.env)
                 process = self.start([*resolved.command, *resolved.args], self.log, self.log)
-            except (grpc.RpcError, OSError, IndexError) as error:
-                why = error.details() if isinstance(error, grpc.RpcError) else repr(error)
+            except (grpc.RpcError, OSError) as error:
+                why = error.details() if isinstance(error, grpc.RpcError) else str(error)
                 self.report("Pending", "waiting", reason="CreateContainerError", message=why)
                 self.deleted.wait(1)
                 continue
@@ -103,6 +104,8 @@ class Pod:
         return 137
 
     def start(self, command: list[bytes], out: Any, err: Any) -> subprocess.Popen[bytes]:
+        if not command:
+            raise OSError("images are ignored, so give a command")
         return subprocess.Popen(
             command, 0, None, subprocess.PIPE, out, err, env=self.env, start_new_session=True
         )

@@ -9,7 +9,7 @@
 #include "base/event/real_loop.h"
 #include "certmgr/rotation/keeper.h"
 #include "kubelet/gateway/gateway.h"
-#include "kubelet/runtime/node_pods.h"
+#include "kubelet/runtime/pod_host.h"
 #include "kubelet/stats/pod_stats_source.h"
 #include "mooring/status.h"
 #include "nodestatus/presence.h"
@@ -25,7 +25,7 @@ struct ControlledNode {
   nodestatus::Presence& presence;
   certmgr::Keeper& client_keeper;
   certmgr::Keeper* serving_keeper;  // Null if the node has no use for a serving certificate.
-  NodePods& pods;
+  PodHost& pods;
   std::function<AgentStatus()> status;
   // `changed` is called whenever the status may have changed.
   std::function<base::Handle(std::function<void()> changed)> subscribe;

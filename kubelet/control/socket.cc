@@ -22,13 +22,15 @@ namespace {
 
 constexpr char kSocketName[] = "control.sock";
 
-// Binds or connects. A socket's path may have only 107 bytes, so the path goes through the
-// directory's descriptor.
-base::Descriptor OpenSocket(const base::Descriptor& directory,
+// Binds or connects. A socket's path may have only 107 bytes, so a longer one goes through the
+// directory's descriptor, which needs /proc.
+base::Descriptor OpenSocket(const std::string& path, const base::Descriptor& directory,
                             int (*operation)(int, const sockaddr*, socklen_t)) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  absl::SNPrintF(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", directory.get(),
-                 kSocketName);
+  const std::string name = path.size() < sizeof(address.sun_path)
+                               ? path
+                               : absl::StrCat("/proc/self/fd/", directory.get(), "/", kSocketName);
+  name.copy(address.sun_path, name.size());
   base::Descriptor fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (fd && operation(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0)
     return fd;
@@ -69,7 +71,7 @@ absl::StatusOr<Listener> Listen(const std::string& root_dir, Claim previous) {
   }
   MOORING_TRY(base::RealFiles()->Remove(path));
   if (fchmod(lock->get(), 0700) == 0) {
-    base::Descriptor socket = OpenSocket(*lock, bind);
+    base::Descriptor socket = OpenSocket(path, *lock, bind);
     if (socket && listen(socket.get(), SOMAXCONN) == 0) {
       return Listener{{std::move(lock), IdAt(path)}, std::move(socket)};
     }
@@ -82,7 +84,8 @@ absl::StatusOr<base::Descriptor> Connect(const std::string& root_dir) {
   const base::Descriptor directory(
       open(Directory(root_dir).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (directory) {
-    if (base::Descriptor connection = OpenSocket(directory, connect)) return connection;
+    if (base::Descriptor connection = OpenSocket(SocketPath(root_dir), directory, connect))
+      return connection;
   }
   const int error = errno;
   if (error == ENOENT || error == ENOTDIR || error == ECONNREFUSED) {

@@ -16,7 +16,7 @@
 #include "kubelet/gateway/gateway.h"
 #include "kubelet/pods/pod_json.h"
 #include "kubelet/runtime/agent_pods.h"
-#include "kubelet/runtime/node_pods.h"
+#include "kubelet/runtime/pod_host.h"
 
 namespace mooring::kubelet {
 
@@ -106,7 +106,7 @@ class FakeAgent::Impl {
   bool started_ = false;
   std::optional<base::Env> env_;
   std::optional<MemoryCluster> cluster_;
-  std::optional<NodePods> node_;
+  std::optional<PodHost> node_;
 };
 
 absl::StatusOr<std::unique_ptr<FakeAgent>> FakeAgent::Create(Hooks hooks) {

@@ -106,8 +106,11 @@ void InputCache::Release(const std::string& key) {
 void InputCache::Fetch(const std::string& key, Entry& entry) {
   const auto saved = saved_.find(key);
   if (saved != saved_.end()) {
-    entry.head_start =
-        wiring_.env.loop.After(kLiveHeadStart, [this, key, &entry] { UseSaved(key, entry); });
+    // An API server that has not answered since the start has had its chance.
+    const base::MonoTime now = wiring_.env.loop.Mono();
+    const base::MonoTime from = wiring_.env.cluster_clock.known() ? now : started_;
+    entry.head_start = wiring_.env.loop.After(from + kLiveHeadStart - now,
+                                              [this, key, &entry] { UseSaved(key, entry); });
   }
   entry.fetching = std::exchange(entry.start, nullptr)(
       saved != saved_.end() ? &saved->second : nullptr,

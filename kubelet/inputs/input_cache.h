@@ -106,6 +106,7 @@ class InputCache {
   std::map<std::string, Value> saved_;  // What the disk had, until it is used or replaced.
   std::set<std::pair<absl::Duration, std::string>> troubled_;  // By Entry::troubled_since.
   int loading_ = 0;                                            // How many stores are being read.
+  const base::MonoTime started_ = wiring_.env.loop.Mono();
   bool drop_unused_ = false;
   std::optional<RecordStore> plain_store_;
   std::optional<RecordStore> secret_store_;

@@ -9,12 +9,12 @@
 #include "absl/status/statusor.h"
 #include "base/thread/hook_runner.h"
 #include "kubelet/gateway/gateway.h"
-#include "kubelet/runtime/node_pods.h"
+#include "kubelet/runtime/pod_host.h"
 #include "mooring/pod_services.h"
 
 namespace mooring::kubelet {
 
-// The PodServices of an Agent or a FakeAgent. Each call crosses the gateway to the NodePods.
+// The PodServices of an Agent or a FakeAgent. Each call crosses the gateway to the PodHost.
 class AgentPods final : public PodServices {
  public:
   // Both outlive it.
@@ -22,7 +22,7 @@ class AgentPods final : public PodServices {
   ~AgentPods() override;
 
   // Called on the loop, in the turn that opens the gateway.
-  void Connect(NodePods& pods) { pods_ = &pods; }
+  void Connect(PodHost& pods) { pods_ = &pods; }
 
   absl::Status ReportStatus(const Pod& pod, const std::string& status_json) override;
   absl::Status Finish(const Pod& pod) override;
@@ -55,7 +55,7 @@ class AgentPods final : public PodServices {
   base::HookQueue& queue_;
   const std::shared_ptr<Link> link_;
   // These are used on the loop, and only while the gateway is open.
-  NodePods* pods_ = nullptr;
+  PodHost* pods_ = nullptr;
   uint64_t subscriptions_made_ = 0;
 };
 

@@ -1,4 +1,4 @@
-
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -59,6 +59,10 @@ class ExecSession : public std::enable_shared_from_this<ExecSession> {
     });
     if (!started.ok()) Finish(started);
     while (HandleNext()) continue;
+    // kubectl takes a session that just ends for a command that has succeeded.
+    SendOutcome(
+        absl::AbortedError("the session ended before the command did, because it was idle or the "
+                           "node's agent stopped"));
   }
 
  private:
@@ -113,12 +117,16 @@ class ExecSession : public std::enable_shared_from_this<ExecSession> {
     End("stderr");
   }
 
+  void SendOutcome(const absl::StatusOr<int>& exit_code) {
+    if (!outcome_sent_.exchange(true)) Send("error", OutcomeJson(exit_code));
+  }
+
   void Finish(const absl::StatusOr<int>& exit_code) {
     stream_.OnClose(nullptr);
     stream_.OnResize(nullptr);
     stream_.CloseInput();
     stream_.CloseOutput();
-    Send("error", OutcomeJson(exit_code));
+    SendOutcome(exit_code);
     for (const char* name : {"error", "stdin", "resize"}) End(name);
     client_.channels->EndAll();
   }
@@ -127,6 +135,7 @@ class ExecSession : public std::enable_shared_from_this<ExecSession> {
   const ExecRequest request_;
   std::set<std::string> missing_;  // The streams that the client has yet to open.
   Numbers numbers_;                // It does not change once the handler has started.
+  std::atomic<bool> outcome_sent_ = false;
   ResizeDecoder sizes_;
   PipedStream stream_;
 };

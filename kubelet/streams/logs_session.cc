@@ -26,7 +26,7 @@ int HttpStatusFor(const absl::Status& error) {
   if (absl::IsNotFound(error)) return 404;
   if (absl::IsInvalidArgument(error) || absl::IsFailedPrecondition(error)) return 400;
   if (absl::IsUnimplemented(error)) return 501;
-  return absl::IsUnavailable(error) || absl::IsResourceExhausted(error) ? 503 : 500;
+  return 500;  // The API server would drop the text of a 503.
 }
 
 struct LogSession {

@@ -166,7 +166,8 @@ int ExitCode(int wait_status) {
 }
 
 std::string EnterCommand() {
-  return absl::StrCat("nsenter -t ", entered.outer_pid, " -U -n -m --preserve-credentials");
+  return absl::StrCat("nsenter -t ", entered.outer_pid, " -U -n -m --pid=/proc/", entered.outer_pid,
+                      "/ns/pid_for_children --preserve-credentials");
 }
 
 absl::StatusOr<std::string> NewDirectory(const std::string& name) {

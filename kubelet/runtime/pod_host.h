@@ -19,9 +19,9 @@ namespace mooring::kubelet {
 
 // All that one node keeps on the loop for a runtime. The Agent and the FakeAgent each have one,
 // over different clients.
-struct NodePods {
+struct PodHost {
   // It reads the node's name, its root directory and the persistence settings from `options`.
-  NodePods(base::Env& env, kube::Client& client, const Options& options);
+  PodHost(base::Env& env, kube::Client& client, const Options& options);
 
   // Calls the embedder's `on_pod` and `on_pods_listed` from now on, which must outlive `runner`.
   // However long they block, their queue holds little more than one event for each pod that exists

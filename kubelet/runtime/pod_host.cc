@@ -1,4 +1,4 @@
-#include "kubelet/runtime/node_pods.h"
+#include "kubelet/runtime/pod_host.h"
 
 #include <functional>
 #include <memory>
@@ -27,7 +27,7 @@ base::Handle ObservePods(PodManager& pods, base::HookQueue& queue,
 
 }  // namespace
 
-NodePods::NodePods(base::Env& env, kube::Client& client, const Options& options)
+PodHost::PodHost(base::Env& env, kube::Client& client, const Options& options)
     : env(env),
       client(client),
       source(env, client, options.node_name),
@@ -46,7 +46,7 @@ NodePods::NodePods(base::Env& env, kube::Client& client, const Options& options)
               .persist_secrets = options.persist_pod_secrets},
              source) {}
 
-void NodePods::ConnectHooks(const Hooks& hooks, base::HookRunner& runner) {
+void PodHost::ConnectHooks(const Hooks& hooks, base::HookRunner& runner) {
   if (!hooks.on_pod && !hooks.on_pods_listed) return;
   base::HookQueue& queue = runner.AddQueue(hooks.on_pod ? "on_pod" : "on_pods_listed");
   if (hooks.on_pod) observers.push_back(ObservePods(manager, queue, hooks.on_pod));

@@ -1,5 +1,5 @@
 // Statuses, deletions, inputs and their files, in simulated time over an API server in memory.
-#include "kubelet/runtime/node_pods.h"
+#include "kubelet/runtime/pod_host.h"
 
 #include <filesystem>
 #include <memory>
@@ -36,9 +36,9 @@ constexpr char kNeeds[] =
     {"name":"private","envFrom":[{"secretRef":{"name":"secret"}}]}],
     "volumes":[{"name":"token","projected":{"sources":[{"serviceAccountToken":{"path":"token"}}]}}])";
 
-class NodePodsTest : public testing::Test {
+class PodHostTest : public testing::Test {
  protected:
-  NodePodsTest() {
+  PodHostTest() {
     cluster_.Intercept([this](const kube::Request& request) {
       if (request.method != "GET") writes_.push_back(request.method + " " + request.target);
       const bool refused = refusal_ != 0 && absl::StrContains(request.target, refused_);
@@ -128,12 +128,12 @@ class NodePodsTest : public testing::Test {
   std::vector<std::string> writes_;
   std::string refused_;
   int refusal_ = 0;
-  std::optional<NodePods> node_;
+  std::optional<PodHost> node_;
   std::vector<std::string> told_;
   std::vector<base::Handle> work_;
 };
 
-TEST_F(NodePodsTest, OnlyTheLatestStatusOfAWeekOfflineIsWrittenAndThenThePodIsDeleted) {
+TEST_F(PodHostTest, OnlyTheLatestStatusOfAWeekOfflineIsWrittenAndThenThePodIsDeleted) {
   const Pod pod = Add("web");
   Boot();
   EXPECT_THAT(told_, ElementsAre("+web Pending", "live 1"));
@@ -155,7 +155,7 @@ TEST_F(NodePodsTest, OnlyTheLatestStatusOfAWeekOfflineIsWrittenAndThenThePodIsDe
   EXPECT_EQ(Waits(), "");
 }
 
-TEST_F(NodePodsTest, AStatusThatComesBeforeTheFirstListIsDeliveredIfItsPodExists) {
+TEST_F(PodHostTest, AStatusThatComesBeforeTheFirstListIsDeliveredIfItsPodExists) {
   const Pod pod = Add("web");
   cluster_.SetOnline(false);
   Boot();
@@ -166,7 +166,7 @@ TEST_F(NodePodsTest, AStatusThatComesBeforeTheFirstListIsDeliveredIfItsPodExists
   EXPECT_THAT(writes_, ElementsAre("PATCH /api/v1/namespaces/default/pods/web/status"));
 }
 
-TEST_F(NodePodsTest, ErrorsTellAGonePodFromAReplacedOneAndFromBadInput) {
+TEST_F(PodHostTest, ErrorsTellAGonePodFromAReplacedOneAndFromBadInput) {
   const Pod old = Add("web");
   Boot();
   EXPECT_TRUE(absl::IsInvalidArgument(Report(old, R"({"fase":"Running"})")));
@@ -180,7 +180,7 @@ TEST_F(NodePodsTest, ErrorsTellAGonePodFromAReplacedOneAndFromBadInput) {
   EXPECT_THAT(writes_, IsEmpty());
 }
 
-TEST_F(NodePodsTest, APodThatIsReplacedDuringAnOutageNeverGetsItsPredecessorsStatus) {
+TEST_F(PodHostTest, APodThatIsReplacedDuringAnOutageNeverGetsItsPredecessorsStatus) {
   const Pod old = Add("web");
   Boot();
   Delete("web", 30);
@@ -194,7 +194,7 @@ TEST_F(NodePodsTest, APodThatIsReplacedDuringAnOutageNeverGetsItsPredecessorsSta
   EXPECT_EQ(Waits(), "");
 }
 
-TEST_F(NodePodsTest, ARefusedStatusShowsAsAWaitAndHoldsUpNeitherOtherPodsNorItsOwnDeletion) {
+TEST_F(PodHostTest, ARefusedStatusShowsAsAWaitAndHoldsUpNeitherOtherPodsNorItsOwnDeletion) {
   const Pod bad = Add("bad"), good = Add("good");
   Boot();
   refused_ = "bad/status";
@@ -212,7 +212,7 @@ TEST_F(NodePodsTest, ARefusedStatusShowsAsAWaitAndHoldsUpNeitherOtherPodsNorItsO
   EXPECT_EQ(Waits(), "");
 }
 
-TEST_F(NodePodsTest, EveryKindOfFailedWriteIsTriedAgainAtAModestRate) {
+TEST_F(PodHostTest, EveryKindOfFailedWriteIsTriedAgainAtAModestRate) {
   const Pod pod = Add("web");
   Boot();
   for (const int code : {401, 403, 409, 429, 500, 503}) {
@@ -230,7 +230,7 @@ TEST_F(NodePodsTest, EveryKindOfFailedWriteIsTriedAgainAtAModestRate) {
   }
 }
 
-TEST_F(NodePodsTest, ABootWithNoNetworkGetsThePodsAndTheirStatusesAndDeliversThemLater) {
+TEST_F(PodHostTest, ABootWithNoNetworkGetsThePodsAndTheirStatusesAndDeliversThemLater) {
   options_.persist_pods = true;
   const Pod ended = Add("ended"), gone = Add("gone");
   Boot();
@@ -256,7 +256,7 @@ TEST_F(NodePodsTest, ABootWithNoNetworkGetsThePodsAndTheirStatusesAndDeliversThe
   EXPECT_THAT(Files("pods"), ElementsAre("complete.json"));
 }
 
-TEST_F(NodePodsTest, ABootWithANetworkReportsAPodThatWasDeletedMeanwhileOnlyAsDeleted) {
+TEST_F(PodHostTest, ABootWithANetworkReportsAPodThatWasDeletedMeanwhileOnlyAsDeleted) {
   options_.persist_pods = true;
   Add("gone");
   Boot();
@@ -267,7 +267,7 @@ TEST_F(NodePodsTest, ABootWithANetworkReportsAPodThatWasDeletedMeanwhileOnlyAsDe
   EXPECT_THAT(told_, ElementsAre("-gone Pending", "live 0"));
 }
 
-TEST_F(NodePodsTest, APowerCutAtAnyStepOfASaveLeavesTheOldStatusOrTheNew) {
+TEST_F(PodHostTest, APowerCutAtAnyStepOfASaveLeavesTheOldStatusOrTheNew) {
   options_.persist_pods = true;
   const Pod pod = Add("web");
   Boot();
@@ -285,7 +285,7 @@ TEST_F(NodePodsTest, APowerCutAtAnyStepOfASaveLeavesTheOldStatusOrTheNew) {
   }
 }
 
-TEST_F(NodePodsTest, ADamagedFileOrAnotherNodesPodsGiveNoCachedListThatCouldKillARealPod) {
+TEST_F(PodHostTest, ADamagedFileOrAnotherNodesPodsGiveNoCachedListThatCouldKillARealPod) {
   options_.persist_pods = true;
   const Pod damaged = Add("damaged");
   Add("whole");
@@ -301,7 +301,7 @@ TEST_F(NodePodsTest, ADamagedFileOrAnotherNodesPodsGiveNoCachedListThatCouldKill
   EXPECT_THAT(told_, IsEmpty());
 }
 
-TEST_F(NodePodsTest, AFullDiskOrAPodOverTheLimitShowsAsAWaitAndDelaysNoStatus) {
+TEST_F(PodHostTest, AFullDiskOrAPodOverTheLimitShowsAsAWaitAndDelaysNoStatus) {
   options_.persist_pods = true;
   const Pod pod = Add("web");
   Boot();
@@ -323,7 +323,7 @@ TEST_F(NodePodsTest, AFullDiskOrAPodOverTheLimitShowsAsAWaitAndDelaysNoStatus) {
   EXPECT_EQ(Waits(), "");
 }
 
-TEST_F(NodePodsTest, InputsFollowTheClusterAndLastThroughAnOutage) {
+TEST_F(PodHostTest, InputsFollowTheClusterAndLastThroughAnOutage) {
   const Pod pod = Add("web", kNeeds);
   Boot();
   EXPECT_EQ(Resolve(pod).status(),
@@ -342,7 +342,7 @@ TEST_F(NodePodsTest, InputsFollowTheClusterAndLastThroughAnOutage) {
   EXPECT_THAT(disk_->List("/root").status().ToString(), HasSubstr("NOT_FOUND"));
 }
 
-TEST_F(NodePodsTest, AnInputThatIsForbiddenIsNamedByTheErrorAndByAWaitThatEndsWithItsPod) {
+TEST_F(PodHostTest, AnInputThatIsForbiddenIsNamedByTheErrorAndByAWaitThatEndsWithItsPod) {
   const Pod pod = Add("web", kNeeds);
   refused_ = "configmaps";
   refusal_ = 403;
@@ -358,7 +358,7 @@ TEST_F(NodePodsTest, AnInputThatIsForbiddenIsNamedByTheErrorAndByAWaitThatEndsWi
   EXPECT_EQ(Waits(), "");
 }
 
-TEST_F(NodePodsTest, ATokenIsReplacedBeforeItExpiresEvenIfTheClockIsSetBackOrTheMachineSleeps) {
+TEST_F(PodHostTest, ATokenIsReplacedBeforeItExpiresEvenIfTheClockIsSetBackOrTheMachineSleeps) {
   const Pod pod = Add("web", kNeeds);
   Boot();
   std::vector<std::string> tokens;
@@ -386,7 +386,7 @@ TEST_F(NodePodsTest, ATokenIsReplacedBeforeItExpiresEvenIfTheClockIsSetBackOrThe
   EXPECT_THAT(writes_, IsEmpty());
 }
 
-TEST_F(NodePodsTest, SecretsReachTheDiskOnlyOnRequestAndLeaveItWithTheRequest) {
+TEST_F(PodHostTest, SecretsReachTheDiskOnlyOnRequestAndLeaveItWithTheRequest) {
   options_.persist_pods = true;
   ApplyConfig("kept");
   const Pod pod = Add("web", kNeeds);
@@ -420,7 +420,7 @@ TEST_F(NodePodsTest, SecretsReachTheDiskOnlyOnRequestAndLeaveItWithTheRequest) {
   EXPECT_THAT(Files("pod-inputs"), IsEmpty());
 }
 
-TEST_F(NodePodsTest, TheFilesOfFormatVersionOneOpenWhole) {
+TEST_F(PodHostTest, TheFilesOfFormatVersionOneOpenWhole) {
   const std::filesystem::path fixture = testdata::Path("pods-v1");
   for (const auto& file : std::filesystem::recursive_directory_iterator(fixture)) {
     const std::string name = file.path().lexically_relative(fixture);
