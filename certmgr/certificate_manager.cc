@@ -15,6 +15,7 @@
 #include "absl/time/time.h"
 #include "base/env/thread_waits.h"
 #include "base/fs/locked_directory.h"
+#include "base/keys/key_stores.h"
 #include "base/net/ip.h"
 #include "base/thread/hook_runner.h"
 #include "base/thread/mutex.h"
@@ -48,9 +49,18 @@ absl::StatusOr<base::Names> WithAlternativeNames(base::Names names,
   return names;
 }
 
+base::KeyStoreConfig KeyStoreOf(const Options& options) {
+  return {options.key_store, options.custom_key_store, options.directory};
+}
+
 absl::StatusOr<base::Names> NamesFor(const Options& options) {
   if (options.in_memory && !options.directory.empty()) {
     return absl::InvalidArgumentError("a certificate manager that is in_memory has no directory");
+  }
+  if (const absl::Status store = base::CheckKeyStore(options.key_store); !store.ok())
+    return base::Within("key_store", store);
+  if (options.in_memory && KeyStoreOf(options).Location() != base::kFileKeyStore) {
+    return absl::InvalidArgumentError("a certificate manager that is in_memory has no key store");
   }
   if (options.renew_as_self && !absl::c_linear_search(options.usages, "client auth")) {
     return absl::InvalidArgumentError("renew_as_self needs the usage \"client auth\"");
@@ -91,7 +101,8 @@ struct CertificateManager::State {
     if (!info) return;
     const bool stored = !info->path.empty();
     if (in_memory) info->path.clear();
-    const Identity identity{*std::move(info), slot.pair()->key->StoredForm()};
+    const base::Signer& key = *slot.pair()->key;
+    const Identity identity{*std::move(info), key.StoredForm(), session->env().keys->Publish(key)};
     const base::MutexLock lock(mutex);
     // Until a renewal is stored, the certificate before it still does, if it did.
     if (stored) current = identity;
@@ -155,7 +166,7 @@ absl::StatusOr<std::unique_ptr<CertificateManager>> CertificateManager::Start(Op
     State& state = *owned;
     MOORING_ASSIGN(state.session, kube::Session::Open(options.kubeconfig, state.hooks.log(),
                                                       state.directory ? state.directory->files()
-                                                                      : base::RealFiles()));
+                                                                      : base::RealFiles(), KeyStoreOf(options)));
     if (state.directory) MOORING_TRY(state.directory->Lock());
     kube::Session& session = *state.session;
     session.Keep(

@@ -27,6 +27,10 @@ cc_library(name = "re2", linkopts = ["-l:libre2.a"])
 cc_library(name = "yaml_cpp", linkopts = ["-l:libyaml-cpp.a"])
 cc_library(name = "zlib", linkopts = ["-l:libz.a"])
 
+# These two are headers alone. The libraries are loaded at run time, if a node asks for them.
+cc_library(name = "pkcs11", hdrs = ["pkcs11/p11-kit/pkcs11.h"], includes = ["pkcs11"])
+cc_library(name = "tss2", hdrs = glob(["tss2/tss2/*.h"]), includes = ["tss2"])
+
 # gRPC and all that it shares with us, for TSan, which can pass over only shared libraries.
 cc_library(name = "shared", linkopts = ["-lgrpc++_unsecure", "-lgrpc_unsecure", "-lgpr", "-lprotobuf", "-lre2"] + [
     option.removesuffix(".a") + ".so"
@@ -37,6 +41,8 @@ cc_library(name = "shared", linkopts = ["-lgrpc++_unsecure", "-lgrpc_unsecure", 
 def _system_libraries_impl(ctx):
     libdir = "/usr/lib/%s-linux-gnu" % ctx.execute(["uname", "-m"]).stdout.strip()
     ctx.symlink("/usr/include/android/openssl", "boringssl/openssl")
+    ctx.symlink("/usr/include/p11-kit-1/p11-kit", "pkcs11/p11-kit")
+    ctx.symlink("/usr/include/tss2", "tss2/tss2")
     ctx.symlink("/usr/bin/protoc", "protoc")
     ctx.symlink("/usr/bin/grpc_cpp_plugin", "grpc_cpp_plugin")
     names = [path.basename for path in ctx.path(libdir).readdir()]

@@ -31,6 +31,7 @@ inline constexpr WaitReason kWaitReasons[] = {
     {"ApiServerNotTrusted", {.blocks = Need::kConnection}},
     {"ApiServerUnreachable", {.blocks = Need::kConnection}},
     {"ApiServerUrlInvalid", {.blocks = Need::kConnection}},
+    {"HandshakeNotSigned", {.blocks = Need::kConnection}},
     // The credential.
     {"ClientCertificateExpired", {.blocks = Need::kCredential}},
     {"ClientCertificateNotYetValid", {.blocks = Need::kCredential}},
@@ -52,7 +53,9 @@ inline constexpr WaitReason kWaitReasons[] = {
     {"CsrPending"},
     {"CsrUnauthorized", {.needs = Need::kCredential}},
     {"IssuedCertificateUnusable"},
+    {"KeyLost"},
     {"KeyNotGenerated"},
+    {"KeyStoreUnavailable"},
     {"NoNodeForCertificate", {.needs = Need::kNode}},
     {"NodeHasNoIp"},
     {"ServingFilesOutOfDate"},

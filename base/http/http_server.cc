@@ -24,6 +24,7 @@
 #include "base/http/eviction.h"
 #include "base/http/routed_request.h"
 #include "base/http/server_connection.h"
+#include "base/http/signing_queue.h"
 #include "base/http/tcp.h"
 #include "base/thread/mutex.h"
 #include "base/thread/no_throw.h"
@@ -308,6 +309,7 @@ class EpollServer final : public HttpServer {
   }
 
   void Close(Id id) {
+    signing_.Remove(id);
     const auto closed = clients_.extract(id);
     const ServerClient& client = closed.mapped();
     epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, client.connection.stream()->descriptor(), nullptr);
@@ -321,8 +323,9 @@ class EpollServer final : public HttpServer {
   void OnReady(Id id) {
     const auto found = clients_.find(id);
     if (found == clients_.end()) return;
-    // While a request is pending, the only event that is watched for is the client's leaving.
-    if (found->second.connection.state() == State::kPending) {
+    // In these states, the only event that is watched for is the client's leaving.
+    if (const State state = found->second.connection.state();
+        state == State::kPending || state == State::kSigning) {
       if (found->second.connection.stream()->Closed()) Close(id);
       return;
     }
@@ -357,10 +360,12 @@ class EpollServer final : public HttpServer {
 
     uint32_t events = next == Next::kAwaitWritable ? EPOLLOUT : EPOLLIN;
     // A plain client may close its half and still want the response, as netcat does.
-    if (next == Next::kRoute) events = options_.tls ? uint32_t{EPOLLRDHUP} : 0;
+    if (next == Next::kRoute || next == Next::kSign) events = options_.tls ? uint32_t{EPOLLRDHUP} : 0;
     Watch(EPOLL_CTL_MOD, connection.stream()->descriptor(), id, events | EPOLLONESHOT);
     WakeBy(connection.deadline());
     if (next == Next::kRoute) Route(id, client);
+    if (next == Next::kSign)
+      signing_.Add(id, connection.peer()->address, connection.stream()->TakeSignatureWork());
     if (next == Next::kCheckPeer && callbacks_.authenticated &&
         callbacks_.authenticated(*connection.peer())) {
       client.authenticated = true;
@@ -387,6 +392,11 @@ class EpollServer final : public HttpServer {
   Callbacks callbacks_;
   std::shared_ptr<const KeyPair> pair_;
   std::map<Id, ServerClient> clients_;
+  SigningQueue signing_{
+      [inbox = inbox_](std::function<void()> task) { inbox->Post(std::move(task)); },
+      [this](Id id, const std::string& signature) {
+        Change(id, [&](ServerClient& client) { client.connection.SupplySignature(signature); });
+      }};
   Id next_id_ = kListenerId + 1;
   absl::Status accept_status_;
   bool accept_paused_ = false;

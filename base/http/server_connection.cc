@@ -64,10 +64,19 @@ Next ServerConnection::Handshake() {
     return Next::kAwaitReadable;
   }
   input_bytes_ = stream_->TlsBytesRead();
+  if (*event == SocketStream::kNeedsSignature) {
+    state_ = State::kSigning;
+    return Next::kSign;
+  }
   if (*event != 0) return AwaitEvent(*event);
   peer_ = std::make_shared<const Peer>(Peer{peer_->address, stream_->PeerChain()});
   Enter(State::kReading, options_.request_timeout);
   return Next::kCheckPeer;
+}
+
+void ServerConnection::SupplySignature(std::string signature) {
+  stream_->SupplySignature(std::move(signature));
+  state_ = State::kHandshake;
 }
 
 Next ServerConnection::Read() {

@@ -23,15 +23,15 @@ struct ReceivedRequest {
 //
 //   kHandshake -> kReading -> kPending -> kWriting or kInHandler -> kReading or kDraining
 //
-// In kReading it is idle or has part of a request. In kPending the router has the request. In
+// If the server's key is in a key store, kHandshake is interrupted by kSigning. In kReading it is idle or has part of a request. In kPending the router has the request. In
 // kInHandler another thread reads and writes the stream. In kDraining it has sent everything, and
 // discards input until the client closes: closing a socket that has unread input would reset the
 // connection, and the client could lose the response.
 class ServerConnection {
  public:
-  enum class State { kHandshake, kReading, kPending, kWriting, kInHandler, kDraining };
+  enum class State { kHandshake, kSigning, kReading, kPending, kWriting, kInHandler, kDraining };
   // What the server must do after Advance.
-  enum class Next { kAwaitReadable, kAwaitWritable, kCheckPeer, kRoute, kClose };
+  enum class Next { kAwaitReadable, kAwaitWritable, kSign, kCheckPeer, kRoute, kClose };
 
   // `options` outlives it. On a TLS server without a `pair`, the handshake fails.
   ServerConnection(const HttpServer::Options& options, Accepted accepted,
@@ -51,10 +51,13 @@ class ServerConnection {
   const std::string* body() const { return body_.get(); }
   size_t body_bytes() const { return body_ ? body_->size() : 0; }
 
-  // Does a bounded amount of whatever the state calls for. Not for kPending or kInHandler.
+  // Does a bounded amount of whatever the state calls for. Not for kSigning, kPending or kInHandler.
   Next Advance();
   // Gives up the request after Advance has returned kRoute.
   ReceivedRequest TakeRequest();
+
+  // Ends kSigning with the result of the stream's SignatureWork, or with "" if that failed.
+  void SupplySignature(std::string signature);
 
   // These end kPending. `following` is what TakeRequest gave, less whatever a handler has read.
   void Respond(std::string head, std::shared_ptr<const std::string> body, bool keep_alive,

@@ -105,6 +105,7 @@ absl::StatusOr<int> SocketStream::TryHandshake() {
   ERR_clear_error();
   const Progress progress = TlsProgress(SSL_do_handshake(ssl_.get()));
   if (progress.bytes > 0 || progress.blocked_on != 0) return progress.blocked_on;
+  if (SSL_get_error(ssl_.get(), -1) == SSL_ERROR_WANT_PRIVATE_KEY_OPERATION) return kNeedsSignature;
   const bssl::UniquePtr<SSL> failed = std::move(ssl_);
   const int reason = ERR_GET_REASON(ERR_peek_error());
   if (reason == 0) return absl::UnavailableError("the connection closed during the TLS handshake");
@@ -115,6 +116,16 @@ absl::StatusOr<int> SocketStream::TryHandshake() {
     return absl::PermissionDeniedError(ServerCertificateError(failed.get()).message());
   }
   return absl::UnavailableError(absl::StrCat("the TLS handshake failed: ", TlsError()));
+}
+
+SignatureWork SocketStream::TakeSignatureWork() {
+  const MutexLock lock(mutex_);
+  return base::TakeSignatureWork(ssl_.get());
+}
+
+void SocketStream::SupplySignature(std::string signature) {
+  const MutexLock lock(mutex_);
+  base::SupplySignature(ssl_.get(), std::move(signature));
 }
 
 SocketStream::Progress SocketStream::TryRead(char* buffer, size_t size) {
@@ -161,7 +172,10 @@ absl::Status SocketStream::Handshake(bssl::UniquePtr<SSL> ssl, Deadline deadline
   while (true) {
     MOORING_ASSIGN(const int event, TryHandshake());
     if (event == 0) return absl::OkStatus();
-    if (!AwaitDescriptor(socket_.get(), event, deadline)) {
+    if (event == kNeedsSignature) {
+      MOORING_ASSIGN(std::string signature, TakeSignatureWork()());
+      SupplySignature(std::move(signature));
+    } else if (!AwaitDescriptor(socket_.get(), event, deadline)) {
       return absl::DeadlineExceededError("the TLS handshake timed out");
     }
   }

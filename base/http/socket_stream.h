@@ -45,9 +45,13 @@ class SocketStream {
 
   // `ssl` must be in its connect or accept state.
   void StartTls(bssl::UniquePtr<SSL> ssl);
-  // Returns the event to wait for, or 0 once the handshake is complete. After an error the stream
-  // is plain again. InvalidArgument means that the peer sent plain HTTP.
+  // Returns the event to wait for, kNeedsSignature, or 0 once the handshake is complete. After an
+  // error the stream is plain again. InvalidArgument means that the peer sent plain HTTP.
+  static constexpr int kNeedsSignature = -1;
   absl::StatusOr<int> TryHandshake();
+  // These work as their namesakes in base/tls/tls.h do.
+  SignatureWork TakeSignatureWork();
+  void SupplySignature(std::string signature);
   // Appends at most one TLS record's worth of bytes to `input`.
   Progress TryReadInto(std::string& input);
   // Sends at most one TLS record's worth of `data`, which must not be empty.

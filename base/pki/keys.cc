@@ -6,7 +6,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/pki/boringssl.h"
+#include "base/pki/key_reference.h"
 #include "base/pki/pem.h"
+#include "base/util/try.h"
 #include "openssl/ec_key.h"
 #include "openssl/err.h"
 #include "openssl/evp.h"
@@ -90,6 +92,10 @@ bssl::UniquePtr<EVP_PKEY> DecodeKey(absl::string_view label, absl::string_view d
 }
 
 absl::StatusOr<std::shared_ptr<const Signer>> FromBlock(const PemBlock& block) {
+  if (block.label == kTpmKeyLabel) {
+    return absl::InvalidArgumentError(
+        "the private key is in a TPM, and lacks the lines that Mooring stores with its own keys");
+  }
   if (block.encrypted) {
     return absl::InvalidArgumentError(
         "the private key is encrypted; store it without a passphrase");
@@ -113,6 +119,10 @@ absl::StatusOr<std::shared_ptr<const Signer>> FromBlock(const PemBlock& block) {
 std::shared_ptr<KeyGenerator> RandomKeys() { return std::make_shared<RandomKeyGenerator>(); }
 
 absl::StatusOr<std::shared_ptr<const Signer>> LoadKey(absl::string_view pem) {
+  if (HasKeyReference(pem)) {
+    MOORING_ASSIGN(KeyReference reference, ParseKeyReference(pem));
+    return std::make_shared<const ReferencedKey>(std::move(reference));
+  }
   for (const PemBlock& block : DecodePem(pem)) {
     if (absl::EndsWith(block.label, "PRIVATE KEY")) return FromBlock(block);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -20,23 +21,46 @@ constexpr auto kSignatures = std::to_array<uint16_t>(
      SSL_SIGN_RSA_PSS_RSAE_SHA384, SSL_SIGN_RSA_PSS_RSAE_SHA512, SSL_SIGN_RSA_PKCS1_SHA256,
      SSL_SIGN_RSA_PKCS1_SHA384, SSL_SIGN_RSA_PKCS1_SHA512});
 
-// The index under which a connection keeps its key pair.
-int PairSlot() {
-  static const int kSlot = SSL_get_ex_new_index(
-      0, nullptr, nullptr, nullptr, [](void*, void* pair, CRYPTO_EX_DATA*, int, auto, void*) {
-        delete static_cast<SharedPair*>(pair);
+// What a connection keeps in order to sign its handshake.
+struct Signing {
+  SharedPair pair;
+  SignatureWork work;                    // Set from when a key store is needed until it is taken.
+  std::optional<std::string> signature;  // Set once it has been supplied.
+};
+
+int SigningIndex() {
+  static const int kIndex = SSL_get_ex_new_index(
+      0, nullptr, nullptr, nullptr, [](void*, void* signing, CRYPTO_EX_DATA*, int, auto, void*) {
+        delete static_cast<Signing*>(signing);
       });
-  return kSlot;
+  return kIndex;
+}
+
+Signing* SigningOf(const SSL* ssl) {
+  return static_cast<Signing*>(SSL_get_ex_data(ssl, SigningIndex()));
+}
+
+ssl_private_key_result_t Complete(SSL* ssl, uint8_t* out, size_t* out_size, size_t capacity) {
+  const std::optional<std::string>& signature = SigningOf(ssl)->signature;
+  if (!signature) return ssl_private_key_retry;
+  if (signature->empty() || signature->size() > capacity) return ssl_private_key_failure;
+  std::ranges::copy(*signature, out);
+  *out_size = signature->size();
+  return ssl_private_key_success;
 }
 
 ssl_private_key_result_t Sign(SSL* ssl, uint8_t* out, size_t* out_size, size_t capacity,
                               uint16_t scheme, const uint8_t* in, size_t in_size) {
-  const SharedPair& pair = *static_cast<SharedPair*>(SSL_get_ex_data(ssl, PairSlot()));
-  const absl::StatusOr<std::string> signature = pair->key->Sign(scheme, Text(in, in_size));
-  if (!signature.ok() || signature->size() > capacity) return ssl_private_key_failure;
-  std::copy(signature->begin(), signature->end(), out);
-  *out_size = signature->size();
-  return ssl_private_key_success;
+  Signing& signing = *SigningOf(ssl);
+  const std::shared_ptr<const Signer>& key = signing.pair->key;
+  if (key->reference() == nullptr) {
+    signing.signature = key->Sign(scheme, Text(in, in_size)).value_or("");
+  } else {
+    signing.work = [key, scheme, message = std::string(Text(in, in_size))] {
+      return key->Sign(scheme, message);
+    };
+  }
+  return Complete(ssl, out, out_size, capacity);
 }
 
 // A signer cannot decrypt, which only the RSA key exchange asks for.
@@ -44,7 +68,7 @@ constexpr SSL_PRIVATE_KEY_METHOD kSignerMethod = {
     .sign = Sign,
     .decrypt = [](SSL*, uint8_t*, size_t*, size_t, const uint8_t*,
                   size_t) { return ssl_private_key_failure; },
-    .complete = [](SSL*, uint8_t*, size_t*, size_t) { return ssl_private_key_failure; }};
+    .complete = Complete};
 
 }  // namespace
 
@@ -58,9 +82,24 @@ absl::Status UseKeyPair(SSL* ssl, SharedPair pair) {
   if (SSL_set_chain_and_key(ssl, chain.data(), chain.size(), nullptr, &kSignerMethod) != 1) {
     return absl::InvalidArgumentError(absl::StrCat("TLS cannot use the certificate: ", TlsError()));
   }
-  const std::unique_ptr<SharedPair> old(static_cast<SharedPair*>(SSL_get_ex_data(ssl, PairSlot())));
-  SSL_set_ex_data(ssl, PairSlot(), new SharedPair(std::move(pair)));
+  if (pair->key->reference() != nullptr) {
+    constexpr uint16_t kOnlyScheme = kEcdsaP256Sha256;
+    SSL_set_signing_algorithm_prefs(ssl, &kOnlyScheme, 1);
+  }
+  const std::unique_ptr<Signing> old(SigningOf(ssl));
+  SSL_set_ex_data(ssl, SigningIndex(), new Signing{.pair = std::move(pair)});
   return absl::OkStatus();
+}
+
+SignatureWork TakeSignatureWork(SSL* ssl) {
+  Signing* signing = SigningOf(ssl);
+  return signing != nullptr ? std::exchange(signing->work, nullptr) : nullptr;
+}
+
+void SupplySignature(SSL* ssl, std::string signature) {
+  Signing& signing = *SigningOf(ssl);
+  signing.signature = std::move(signature);
+  signing.pair.reset();  // An open connection must not keep a retired key from being destroyed.
 }
 
 void AcceptSignaturesAsGoDoes(SSL_CTX* context) {

@@ -5,15 +5,13 @@
 #include "base/thread/no_throw.h"
 #include "base/util/try.h"
 #include "certmgr/approval/address.h"
+#include "certmgr/approval/request_rules.h"
 #include "certmgr/approval/rules.h"
 #include "mooring/approval.h"
 #include "re2/re2.h"
 
 namespace mooring::approver {
 namespace {
-
-// The API server refuses a request for a shorter lifetime.
-constexpr int32_t kShortestLifetimeSeconds = 600;
 
 absl::Status CheckSourceOfTruth(const PolicyOptions& options) {
   const bool by_prefix = !options.provider_ip_prefixes.empty();
@@ -62,10 +60,7 @@ absl::Status ReadReserved(Policy::Settings& settings) {
 
 absl::StatusOr<Policy> Policy::Create(PolicyOptions options) {
   MOORING_TRY(CheckSourceOfTruth(options));
-  if (options.max_expiration_seconds < kShortestLifetimeSeconds) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("--max-expiration-sec must be at least ", kShortestLifetimeSeconds));
-  }
+  MOORING_TRY(CheckLifetimeLimit(options.max_expiration_seconds));
   return base::NoThrow([&]() -> absl::StatusOr<Policy> {
     auto settings = std::make_shared<Settings>();
     settings->options = std::move(options);
@@ -79,17 +74,7 @@ Verdict Policy::Judge(const Request& request, const Cluster& cluster) const {
   if (request.signer_name != kServingSigner) {
     return {.message = absl::StrCat("the signer is ", Quote(request.signer_name))};
   }
-  Verdict verdict{.decision = Decision::kApprove,
-                  .results = ApplyRules(*settings_, request, cluster)};
-  for (const Outcome outcome : {Outcome::kFail, Outcome::kWait}) {
-    const auto first = std::ranges::find(verdict.results, outcome, &RuleResult::outcome);
-    if (first == verdict.results.end()) continue;
-    verdict.decision = outcome == Outcome::kFail ? Decision::kDeny : Decision::kPending;
-    verdict.rule = first->rule;
-    verdict.message = first->message;
-    break;
-  }
-  return verdict;
+  return Decide(ApplyRules(*settings_, request, cluster));
 }
 
 }  // namespace mooring::approver

@@ -6,20 +6,15 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/pki/x509.h"
 #include "certmgr/approval/address.h"
+#include "certmgr/approval/request_rules.h"
 #include "re2/re2.h"
 
 namespace mooring::approver {
 namespace {
 
-constexpr char kNodesGroup[] = "system:nodes";
-constexpr absl::string_view kNodeUserPrefix = "system:node:";
-constexpr int kMinRsaBits = 2048;
-constexpr int kMinEcdsaBits = 256;
-constexpr size_t kMaxNamed = 5;
 
 // One request and all that it is judged against.
 struct Case {
@@ -33,18 +28,6 @@ struct Case {
   std::vector<std::string> sans;
   std::vector<std::string> malformed_sans;
 };
-
-template <typename... Parts>
-RuleResult Result(Outcome outcome, const Parts&... parts) {
-  return {.outcome = outcome, .message = absl::StrCat(parts...)};
-}
-
-std::string QuoteSome(const std::vector<std::string>& texts) {
-  std::vector<std::string> quoted;
-  for (size_t i = 0; i < std::min(texts.size(), kMaxNamed); ++i) quoted.push_back(Quote(texts[i]));
-  if (texts.size() > kMaxNamed) quoted.emplace_back("...");
-  return absl::StrCat("[", absl::StrJoin(quoted, ", "), "]");
-}
 
 bool Lists(const Node* node, const std::string& address) {
   return node != nullptr && std::ranges::binary_search(node->addresses, address);
@@ -69,43 +52,14 @@ RuleResult Requester(const Case& c) {
   return {};
 }
 
-RuleResult Signature(const Case& c) {
-  if (!c.parsed.ok()) return Result(Outcome::kFail, c.parsed.status().message());
-  if (c.parsed->signature_valid) return {};
-  return Result(Outcome::kFail, "the request is not signed by its own key");
-}
-
-RuleResult Organization(const Case& c) {
-  const std::vector<std::string>& organizations = c.parsed->names.organizations;
-  if (organizations != std::vector<std::string>{kNodesGroup}) {
-    return Result(Outcome::kFail, "the organisations are ", QuoteSome(organizations), ", not just ",
-                  kNodesGroup);
-  }
-  if (!c.parsed->other_subject_fields) return {};
-  return Result(Outcome::kFail, "the subject has more than an organisation and one common name");
-}
-
-RuleResult Usages(const Case& c) {
-  std::set<std::string> usages(c.request.usages.begin(), c.request.usages.end());
-  // Older kubelets ask for this with any key, and the signer takes both sets.
-  usages.erase("key encipherment");
-  if (usages == std::set<std::string>{"digital signature", "server auth"}) return {};
-  return Result(Outcome::kFail, "the usages are ", QuoteSome(c.request.usages),
-                ", not digital signature and server auth, with or without key encipherment");
-}
-
-RuleResult KeyStrength(const Case& c) {
-  if (c.parsed->key_type == base::KeyType::kEd25519) return {};
-  const bool rsa = c.parsed->key_type == base::KeyType::kRsa;
-  const int least = rsa ? kMinRsaBits : kMinEcdsaBits;
-  if (c.parsed->key_bits >= least) return {};
-  return Result(Outcome::kFail, "the ", rsa ? "RSA" : "ECDSA", " key has ", c.parsed->key_bits,
-                " bits, and needs ", least);
-}
-
-RuleResult NotCa(const Case& c) {
-  if (!c.parsed->requests_ca) return {};
-  return Result(Outcome::kFail, "the request asks for a CA certificate");
+RuleResult Signature(const Case& c) { return CheckSignature(c.parsed); }
+RuleResult Organization(const Case& c) { return CheckOrganization(*c.parsed); }
+RuleResult Usages(const Case& c) { return CheckUsages(c.request.usages, "server auth"); }
+RuleResult KeyStrength(const Case& c) { return CheckKeyStrength(*c.parsed); }
+RuleResult NotCa(const Case& c) { return CheckNotCa(*c.parsed); }
+RuleResult Lifetime(const Case& c) {
+  return CheckLifetime(c.request.expiration_seconds.value_or(0),
+                       c.settings.options.max_expiration_seconds);
 }
 
 RuleResult AlternativeNames(const Case& c) {
@@ -123,14 +77,6 @@ RuleResult AlternativeNames(const Case& c) {
   }
   if (c.sans.empty()) return Result(Outcome::kFail, "the request has no SAN");
   return {};
-}
-
-RuleResult Lifetime(const Case& c) {
-  const int32_t limit = c.settings.options.max_expiration_seconds;
-  const int32_t asked = c.request.expiration_seconds.value_or(0);
-  if (asked <= limit) return {};
-  return Result(Outcome::kFail, "the request asks for ", asked, " s, and --max-expiration-sec is ",
-                limit);
 }
 
 // Returns why the address is reserved, or "".

@@ -1,28 +1,30 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 
 #include "absl/status/status.h"
-#include "absl/strings/string_view.h"
 #include "base/env/env.h"
 #include "base/event/handle.h"
+#include "certmgr/approver/client_approver.h"
 #include "certmgr/approver/cluster_view.h"
-#include "certmgr/approver/lane.h"
+#include "certmgr/approver/csr_queue.h"
 #include "kube/client/client.h"
-#include "kube/informer/informer.h"
 #include "mooring/approval.h"
-#include "proto/csr.pb.h"
 
 namespace mooring::approver {
 
-// Judges every kubelet serving CSR and records the verdicts, for as long as it lives. It judges
-// each CSR as it arrives, without waiting for the end of a list. Used on the loop.
+// Judges nodes' CSRs and records the verdicts, for as long as it lives. Used on the loop.
 class Controller {
  public:
-  Controller(base::Env& env, kube::Client& client, Policy policy, ClusterView::Options view,
-             bool dry_run);
+  struct Options {
+    std::optional<Policy> serving;  // If it is unset, serving CSRs are left alone.
+    ClusterView::Options view;
+    std::optional<ClientApprover::Options> clients;  // Likewise for client CSRs.
+    bool dry_run = false;
+  };
+
+  Controller(base::Env& env, kube::Client& client, Options options);
   Controller(const Controller&) = delete;
   Controller& operator=(const Controller&) = delete;
 
@@ -33,25 +35,20 @@ class Controller {
   std::string Metrics() const;
 
  private:
-  std::optional<Verdict> Judge(const Request& request) const;
-  void OnCsr(const std::string& name, api::Csr csr);
-  void RemoveCsr(const std::string& name);
-  void OnCsrsListed();
-  void OnCsrHealth(const absl::Status& status);
+  void StartServing(kube::Client& client, ClusterView::Options view, bool dry_run);
   void OnNodeChanged(const std::string& name);
-  void OnClusterChanged();
-  void OnFailure(const absl::Status& error);
+  void OnHealth(const absl::Status& status);
   void NoteReadiness();
 
   base::Env& env_;
-  const Policy policy_;
-  Lane::Shared shared_;
-  std::map<std::string, Lane> lanes_;  // By requester. An empty lane is removed.
-  bool csrs_listed_ = false;
+  const std::optional<Policy> policy_;
+  Counters counters_;
   bool was_ready_ = false;
   absl::Status last_failure_;
-  ClusterView view_;
-  kube::Informer<api::Csr> csrs_;
+  // These two are set if policy_ is. The lanes are named after their requesters.
+  std::optional<ClusterView> view_;
+  std::optional<CsrQueue> serving_;
+  std::optional<ClientApprover> clients_;
   base::Handle waits_subscription_;
 };
 

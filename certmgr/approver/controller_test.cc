@@ -85,8 +85,9 @@ class ControllerTest : public testing::Test {
   void Start(const std::string& inventory = "") {
     const PolicyOptions options{.use_inventory = !inventory.empty(),
                                 .trust_node_status = inventory.empty()};
-    controller_.emplace(env_, server_, Policy::Create(options).value(),
-                        ClusterView::Options{.inventory_file = inventory}, /*dry_run=*/false);
+    controller_.emplace(env_, server_, 
+                        Controller::Options{.serving = Policy::Create(options).value(),
+                                            .view = {.inventory_file = inventory}});
   }
 
   void PutNode(const std::string& name, const std::string& address) {

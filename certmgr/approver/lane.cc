@@ -8,8 +8,9 @@
 
 namespace mooring::approver {
 
-Lane::Lane(Shared& shared)
+Lane::Lane(Shared& shared, std::string name)
     : shared_(shared),
+      name_(std::move(name)),
       loop_(shared.env.loop),
       waker_(loop_, [this] { Reconcile(); }),
       retry_(loop_, shared.client, waker_) {}
@@ -25,7 +26,7 @@ void Lane::Put(api::Csr csr) {
   const auto [found, added] = entries_.try_emplace(name);
   Entry& entry = found->second;
   if (added) {
-    shared_.requesters[name] = csr.spec().username();
+    shared_.lane_names[name] = name_;
     entry.arrival = ++arrivals_;
     entry.first_seen = loop_.Mono();
   }
@@ -42,13 +43,17 @@ void Lane::Remove(const std::string& name) {
   const auto found = entries_.find(name);
   if (found == entries_.end()) return;
   bytes_ -= found->second.bytes;
-  shared_.requesters.erase(name);
+  shared_.lane_names.erase(name);
   entries_.erase(found);
 }
 
 void Lane::Reconsider() {
   for (auto& [name, entry] : entries_) entry.due = loop_.Mono();
   waker_.Soon();
+}
+
+void Lane::CopyCsrsTo(std::vector<api::Csr>& csrs) const {
+  for (const auto& [name, entry] : entries_) csrs.push_back(entry.csr);
 }
 
 bool Lane::contested() const {
@@ -72,7 +77,7 @@ void Lane::Drop(const api::Csr& csr) {
     shared_.env.log.Warning("Skipping a CSR, since its requester has over 1 MiB of unsettled ones",
                             {{"requester", csr.spec().username()}, {"csr", name}});
   }
-  drop_logged_ = true;
+  drop_logged_ = shared_.dropped_any = true;
   ++shared_.counters.dropped;
   Remove(name);
 }
@@ -83,7 +88,7 @@ void Lane::Reconcile() {
   if (!limiter_.Allows(now)) return waker_.At(limiter_.NextAllowed());
   Entry* entry = PickNext();
   if (entry == nullptr) return;
-  const std::optional<Verdict> verdict = shared_.judge(ToRequest(entry->csr));
+  const std::optional<Verdict> verdict = shared_.judge(entry->csr);
   if (!verdict) return;
   limiter_.Spend(now);
   entry->due.reset();

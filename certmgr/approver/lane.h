@@ -8,6 +8,7 @@
 #include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "base/env/env.h"
@@ -28,8 +29,8 @@ struct Counters {
   uint64_t dropped = 0;
 };
 
-// The unsettled CSRs of one requester. Each lane has its own rate limit, memory limit, back-off and
-// one write in flight, so that no requester can hold up another.
+// The unsettled CSRs of one requester or machine. Each lane has its own rate limit, memory limit,
+// back-off and one write in flight, so that none can hold up another.
 class Lane {
  public:
   static constexpr size_t kMaxBytes = size_t{1} << 20;
@@ -38,19 +39,22 @@ class Lane {
   // A CSR often arrives just before the Node update that lets it pass, which is not worth an Event.
   static constexpr absl::Duration kEventDelay = absl::Seconds(2);
 
+  // Returns nothing while what a verdict depends on is out of date.
+  using Judge = std::function<std::optional<Verdict>(const api::Csr&)>;
+
   // What all lanes share. It outlives them.
   struct Shared {
     base::Env& env;
     kube::Client& client;
-    // Returns nothing while the view of the cluster is out of date.
-    std::function<std::optional<Verdict>(const Request&)> judge;
+    Judge judge;
     bool dry_run = false;
-    Counters counters;
-    // The requester of each CSR that is in a lane, by the name of the CSR.
-    std::map<std::string, std::string> requesters;
+    Counters& counters;
+    // The name of the lane of each CSR that is in one, by the name of the CSR.
+    std::map<std::string, std::string> lane_names;
+    bool dropped_any = false;
   };
 
-  explicit Lane(Shared& shared);
+  Lane(Shared& shared, std::string name);
   Lane(const Lane&) = delete;
   Lane& operator=(const Lane&) = delete;
 
@@ -62,6 +66,7 @@ class Lane {
   // Whether a CSR waits on what other Nodes claim.
   bool contested() const;
 
+  void CopyCsrsTo(std::vector<api::Csr>& csrs) const;
   size_t size() const { return entries_.size(); }
 
  private:
@@ -86,6 +91,7 @@ class Lane {
   const api::Csr& Oldest() const;
 
   Shared& shared_;
+  const std::string name_;
   base::Loop& loop_;
   std::map<std::string, Entry> entries_;
   size_t bytes_ = 0;

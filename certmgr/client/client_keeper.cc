@@ -62,7 +62,8 @@ class ClientKeeper final : public Keeper {
              .part = "client-certificate",
              .prove = [this](auto pair,
                              auto done) { return ProveIssued(std::move(pair), std::move(done)); },
-             .renew_issued = config_.rotate_certificates}),
+             .renew_issued = config_.rotate_certificates,
+             .machine_directory = config_.machine_directory}),
         waker_(env.loop, [this] { Reconcile(); }),
         cas_(env, slot_, client, base::JoinPath(config_.cert_dir, "mooring-client-cas"),
              [this] { waker_.Soon(); }),
@@ -81,7 +82,8 @@ class ClientKeeper final : public Keeper {
         kubeconfig_(env, rotator_.store(), config_.kubeconfig,
                     [this] { stored_watch_.ReadAgain(); }),
         answers_(client.OnAnswer([this](int http_status) { OnAnswer(http_status); })),
-        slot_changed_(slot_.Subscribe([this] { waker_.Soon(); })) {}
+        slot_changed_(slot_.Subscribe([this] { waker_.Soon(); })),
+        keys_changed_(env.key_monitor.Subscribe([this] { waker_.Soon(); })) {}
 
   const CertificateSlot& slot() const override { return slot_; }
 
@@ -182,7 +184,10 @@ class ClientKeeper final : public Keeper {
                        .pair_required = false,
                        .ca_changed = cas_.ca_changed(),
                        .no_credential = !works};
-    if (works) goal.requester = {&client_, config_.kubeconfig};
+    // A connection that is open outlives its key, and may be the only way left to ask for another.
+    const bool still_connected =
+        in_use_ && HasLostKey(*in_use_) && acceptance_.accepted();
+    if (works || still_connected) goal.requester = {&client_, config_.kubeconfig};
     if (plan.action == ClientPlan::Action::kBootstrap) goal.requester = StartBootstrapClient();
     rotator_.SetGoal(std::move(goal));
     if (plan.action != ClientPlan::Action::kBootstrap) bootstrap_client_.reset();
@@ -202,10 +207,18 @@ class ClientKeeper final : public Keeper {
                               .bootstrapped_recently = env_.loop.Mono() < next_bootstrap_,
                               .now = env_.cluster_clock.Now(),
                               .clock_checked = env_.cluster_clock.known()};
+    for (const Candidate& candidate : stored_->candidates) {
+      if (HasLostKey(candidate)) situation.keyless.insert(candidate.Fingerprint());
+    }
+    if (in_use_ && HasLostKey(*in_use_)) situation.keyless.insert(in_use_->Fingerprint());
     if (bootstrap_)
       situation.bootstrap =
           bootstrap_->ok() ? (*bootstrap_)->credential.status() : bootstrap_->status();
     return situation;
+  }
+
+  bool HasLostKey(const Candidate& candidate) const {
+    return candidate.credential.pair && env_.key_monitor.IsLost(*candidate.credential.pair->key);
   }
 
   // The bootstrap kubeconfig's cluster is used while the node has none of its own, and while a
@@ -349,6 +362,7 @@ class ClientKeeper final : public Keeper {
   base::Handle offer_proof_;
   base::Handle answers_;
   base::Handle slot_changed_;
+  base::Handle keys_changed_;
 };
 
 }  // namespace

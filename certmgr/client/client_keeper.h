@@ -22,6 +22,7 @@ struct ClientConfig {
   std::string bootstrap_kubeconfig;
   std::vector<std::string> api_servers;
   bool rotate_certificates = true;
+  std::string machine_directory;  // Where a machine key may be. It may be empty.
 };
 
 // Refuses kubeconfigs that no amount of waiting would make usable. Blocks, and writes nothing.

@@ -16,9 +16,14 @@ Validity ValidityOf(const std::optional<Candidate>& candidate, absl::Time now) {
   return ValidityAt(*candidate->credential.pair, now);
 }
 
+bool IsKeyless(const std::optional<Candidate>& candidate, const ClientSituation& situation) {
+  return candidate && !situation.keyless.empty() &&
+         situation.keyless.contains(candidate->Fingerprint());
+}
+
 // The server's acceptance outweighs the dates.
 bool BelievedToWork(const std::optional<Candidate>& candidate, const ClientSituation& situation) {
-  if (!candidate || !situation.rejected.empty()) return false;
+  if (!candidate || !situation.rejected.empty() || IsKeyless(candidate, situation)) return false;
   return (situation.accepted && SameCredential(candidate, situation.in_use)) ||
          ValidityOf(candidate, situation.now) == Validity::kValid;
 }
@@ -56,6 +61,9 @@ Wait Obstacle(const std::optional<Candidate>& credential, const ClientSituation&
   if (!credential || !situation.has_cluster) {
     wait.reason = base::Reason("NoClientCredential");
     wait.message = WhyNoCredential(situation);
+  } else if (IsKeyless(credential, situation)) {
+    wait.reason = base::Reason("NoClientCredential");
+    wait.message = absl::StrCat("the key of the certificate in ", credential->path, " is lost");
   } else if (validity == Validity::kValid) {
     wait.reason = base::Reason("ClientCredentialRejected");
     wait.message = "the API server answers 401 to the credential in " + credential->path;
@@ -86,7 +94,9 @@ ClientPlan PlanClientCredential(const ClientSituation& situation) {
   if (!BelievedToWork(situation.in_use, situation)) {
     std::vector<Candidate> candidates = situation.stored.candidates;
     if (situation.in_use) candidates.insert(candidates.begin(), *situation.in_use);
-    plan.choice = Choose(candidates, situation.now, situation.rejected);
+    std::set<std::string> useless = situation.rejected;
+    useless.insert(situation.keyless.begin(), situation.keyless.end());
+    plan.choice = Choose(candidates, situation.now, useless);
   }
   const std::optional<Candidate>& credential = plan.choice.winner;
   if (situation.has_cluster && BelievedToWork(credential, situation)) return plan;

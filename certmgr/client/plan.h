@@ -23,6 +23,7 @@ struct ClientSituation {
   std::optional<Candidate> in_use;
   bool accepted = false;           // The server's last answer accepted in_use.
   std::set<std::string> rejected;  // The fingerprints that the server keeps refusing.
+  std::set<std::string> keyless;   // The fingerprints of those whose key is lost.
   // A rejection led to a bootstrap less than a minute ago. Without this, a server that accepts each
   // new certificate and then rejects it would be flooded with CSRs.
   bool bootstrapped_recently = false;

@@ -35,12 +35,13 @@ Answer Refused(Refusal::Kind kind, const api::CsrCondition& condition) {
 }  // namespace
 
 CsrTracker::CsrTracker(base::Env& env, Requester requester, CsrTemplate request,
-                       std::function<void()> changed)
+                       const std::string& machine_directory, std::function<void()> changed)
     : env_(env),
       requester_(std::move(requester)),
       request_(std::move(request)),
       name_(request_.Name()),
       changed_(std::move(changed)),
+      signer_(env, request_, machine_directory, [this] { waker_.Soon(); }),
       waker_(env.loop, [this] { Reconcile(); }),
       retry_(env.loop, *requester_.client, waker_) {
   Reconcile();
@@ -48,33 +49,36 @@ CsrTracker::CsrTracker(base::Env& env, Requester requester, CsrTemplate request,
 
 void CsrTracker::Reconcile() {
   if (answer_ || !filed_) informer_.reset();
+  if (unapproved_ && !answer_) JudgeUnapproved();
   if (answer_ || filed_ || work_ || !retry_.Due()) return;
-  if (!signed_) return Sign();
-  work_ = kube::Send<api::Csr>(*requester_.client, kube::Create(kube::kCsrs, *signed_),
+  if (signer_.has_machine_key() && !env_.cluster_clock.known() && !asked_time_) return AskTime();
+  const api::Csr* csr = signer_.fresh();
+  if (csr == nullptr) {
+    if (std::optional<Wait> failure = signer_.failure()) Show(*std::move(failure));
+    return signer_.Sign();
+  }
+  sent_ = *csr;
+  asked_time_ = false;
+  work_ = kube::Send<api::Csr>(*requester_.client, kube::Create(kube::kCsrs, sent_),
                                [this](const absl::StatusOr<api::Csr>& reply) {
                                  OnFiled(reply);
                                  work_.Reset();
                                });
 }
 
-// A key need not be in memory, so signing may take long, or fail for a while. Neither is a refusal.
-void CsrTracker::Sign() {
-  work_ = base::Compute(
-      env_, {.what = "signing CSR " + name_, .remedy = "check the machine's load (uptime)"},
-      [request = request_] { return request.ToCsr(); },
-      [this](absl::StatusOr<api::Csr> csr) {
-        if (csr.ok()) {
-          signed_ = *std::move(csr);
-          waker_.Soon();
-        } else {
-          retry_.Failed();
-          Show({.reason = base::Reason("CsrNotFiled"),
-                .message = absl::StrCat("cannot sign CSR ", name_, ": ", csr.status().message()),
-                .remedy =
-                    "stop the agent, delete the pending key in --cert-dir, and start it again"});
-        }
-        work_.Reset();
-      });
+// Evidence is dated by the API server's clock, which any reply shows.
+void CsrTracker::AskTime() {
+  work_ = requester_.client->Call({.target = "/version", .accept = std::string(kube::kJson)},
+                                  [this](const absl::StatusOr<std::string>& reply) {
+                                    asked_time_ = reply.ok() || kube::HttpStatus(reply.status()) != 0;
+                                    if (asked_time_) {
+                                      waker_.Soon();
+                                    } else {
+                                      retry_.Failed();
+                                      OnError(reply.status());
+                                    }
+                                    work_.Reset();
+                                  });
 }
 
 void CsrTracker::OnFiled(const absl::StatusOr<api::Csr>& reply) {
@@ -130,25 +134,39 @@ void CsrTracker::OnSeen(const api::Csr& csr) {
   if (const auto* failed = FindTrue(csr, "Failed"))
     return Finish(Refused(Refusal::Kind::kFailed, *failed));
 
-  const std::string& signer = request_.purpose.signer;
   if (FindTrue(csr, "Approved") == nullptr) {
-    const std::string& filer = csr.spec().username();
-    if (resumed_ && !requester_.token_user.empty() && absl::StartsWith(filer, kTokenUserPrefix) &&
-        filer != requester_.token_user) {
-      return Finish({.kind = Answer::Kind::kSuperseded});
-    }
-    progress_ = {.reason = base::Reason("CsrPending"),
-                 .message = absl::StrCat("CSR ", name_, " for ", signer, " is not approved yet"),
-                 .remedy = "kubectl certificate approve " + name_};
-  } else if (csr.status().certificate().empty()) {
-    progress_ = {.reason = base::Reason("CsrNotSigned"),
-                 .message = absl::StrCat("CSR ", name_, " is approved but not signed yet"),
-                 .remedy = absl::StrCat("check that the signer for ", signer,
-                                        " is running; kube-controller-manager signs for "
-                                        "kubernetes.io/ if it has --cluster-signing-cert-file")};
-  } else {
-    return Finish({.text = csr.status().certificate()});
+    unapproved_ = resumed_ ? csr : sent_;
+    return JudgeUnapproved();
   }
+  unapproved_.reset();
+  if (!csr.status().certificate().empty()) return Finish({.text = csr.status().certificate()});
+  progress_ = {.reason = base::Reason("CsrNotSigned"),
+               .message = absl::StrCat("CSR ", name_, " is approved but not signed yet"),
+               .remedy = absl::StrCat("check that the signer for ", request_.purpose.signer,
+                                      " is running; kube-controller-manager signs for "
+                                      "kubernetes.io/ if it has --cluster-signing-cert-file")};
+  Show(*progress_);
+}
+
+void CsrTracker::JudgeUnapproved() {
+  const std::string& filer = unapproved_->spec().username();
+  if (!requester_.token_user.empty() && absl::StartsWith(filer, kTokenUserPrefix) &&
+      filer != requester_.token_user) {
+    return Finish({.kind = Answer::Kind::kSuperseded, .text = "an earlier bootstrap token filed it"});
+  }
+  if (!signer_.HasPresentEvidence(*unapproved_)) {
+    return Finish({.kind = Answer::Kind::kSuperseded,
+                   .text = "it lacks evidence from the present machine key"});
+  }
+  std::string remedy = "kubectl certificate approve " + name_;
+  if (signer_.has_machine_key()) {
+    remedy = absl::StrCat("add the line \"", signer_.MachineLine(),
+                          "\" to the --machines file of `mooring approve`, or run ", remedy);
+  }
+  progress_ = {.reason = base::Reason("CsrPending"),
+               .message = absl::StrCat("CSR ", name_, " for ", request_.purpose.signer,
+                                       " is not approved yet"),
+               .remedy = std::move(remedy)};
   Show(*progress_);
 }
 
@@ -157,6 +175,7 @@ void CsrTracker::OnDeleted() {
   env_.log.Info("The certificate signing request was deleted", {{"csr", name_}});
   filed_ = false;
   progress_.reset();
+  unapproved_.reset();
   retry_.Failed();
 }
 

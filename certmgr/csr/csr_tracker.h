@@ -9,6 +9,7 @@
 #include "base/event/handle.h"
 #include "base/event/waker.h"
 #include "certmgr/csr/csr.h"
+#include "certmgr/csr/csr_signer.h"
 #include "certmgr/store/pending.h"
 #include "kube/client/client.h"
 #include "kube/client/retry.h"
@@ -29,7 +30,7 @@ struct Requester {
   bool operator==(const Requester&) const = default;
 };
 
-// Sees one CSR through to an answer. It signs the request off the loop, files it or finds it filed
+// Sees one CSR through to an answer. It has the request signed, files it or finds it filed
 // already, and watches it. If the CSR is deleted before it is answered, it files it again.
 class CsrTracker {
  public:
@@ -37,19 +38,20 @@ class CsrTracker {
     enum class Kind {
       kIssued,
       kRefused,
-      // An earlier bootstrap token filed it and nobody has approved it. A CSR from the present
-      // token may fare better.
+      // Nobody has approved it, and a new one may fare better, because the bootstrap token or the
+      // machine key has changed.
       kSuperseded,
     };
 
     Kind kind = Kind::kIssued;
     Refusal::Kind refusal = Refusal::Kind::kDenied;
-    std::string text;  // The chain that was issued, or the reason for the refusal.
+    std::string text;  // The chain that was issued, or why none will be.
   };
 
   // `changed` is called when wait() or answer() changes, and must not destroy the tracker.
+  // `machine_directory` is as for CsrSigner.
   CsrTracker(base::Env& env, Requester requester, CsrTemplate request,
-             std::function<void()> changed);
+             const std::string& machine_directory, std::function<void()> changed);
   CsrTracker(const CsrTracker&) = delete;
   CsrTracker& operator=(const CsrTracker&) = delete;
 
@@ -63,7 +65,8 @@ class CsrTracker {
 
  private:
   void Reconcile();
-  void Sign();
+  void AskTime();
+  void JudgeUnapproved();
   void OnFiled(const absl::StatusOr<api::Csr>& reply);
   void Watch(const std::string& resource_version);
   void OnSeen(const api::Csr& csr);
@@ -78,7 +81,11 @@ class CsrTracker {
   const std::string name_;
   const std::function<void()> changed_;
 
-  std::optional<api::Csr> signed_;
+  CsrSigner signer_;
+  bool asked_time_ = false;
+  // While the CSR waits for approval, this is what was sent, or if it was resumed, what was found.
+  std::optional<api::Csr> unapproved_;
+  api::Csr sent_;
   bool filed_ = false;
   bool resumed_ = false;
   std::optional<Wait> progress_;  // What wait_ goes back to once an error has passed.

@@ -35,7 +35,7 @@ bool Beats(const Candidate& challenger, Rank challenger_rank, const Candidate& b
 }
 
 std::string WhyItLost(const Candidate& loser, Rank rank, const Candidate& winner, absl::Time now) {
-  if (rank == Rank::kRejected) return "the API server rejects it";
+  if (rank == Rank::kRejected) return "the API server rejects it, or its key is lost";
   if (rank != Rank::kValid) return "it " + DescribeDates(*loser.credential.pair, now);
   return absl::StrCat(IsLater(winner, loser) ? "it is older than " : "it is no better than ",
                       winner.path);

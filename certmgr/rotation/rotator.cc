@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/env/wait_reasons.h"
 #include "base/util/text.h"
+#include "certmgr/rotation/new_key.h"
 #include "certmgr/rotation/schedule.h"
 
 namespace mooring::certmgr {
@@ -65,7 +66,8 @@ Rotator::Rotator(base::Env& env, CertificateSlot& slot, Config config)
       waker_(env.loop, [this] { Reconcile(); }),
       clock_changed_(env.cluster_clock.Subscribe([this] {
         if (slot_.loaded()) FillSlot({slot_.pair(), slot_.path()});
-      })) {
+      })),
+      keys_changed_(env.key_monitor.Subscribe([this] { waker_.Soon(); })) {
   key_work_ = base::Compute(
       env_, base::FileOperation("reading", store_.pending_path()),
       [store = store_] { return LoadPending(store); },
@@ -73,6 +75,7 @@ Rotator::Rotator(base::Env& env, CertificateSlot& slot, Config config)
         if (!pending.ok())
           env_.log.Warning("Cannot resume a pending CSR", {{"err", pending.status()}});
         pending_ = std::move(pending).value_or(Pending());
+        pending_->key = env_.keys->Bind(pending_->key);
         writer_.NoteStoredPending(*pending_);
         waker_.Soon();
         key_work_.Reset();
@@ -127,7 +130,7 @@ bool Rotator::RotationNeeded() const {
   if (forced_ || goal_.no_credential) return true;
   if (!slot_.pair()) return goal_.pair_required;
   if (!slot_.next_rotation()) return false;
-  return goal_.ca_changed || !PairHasGoalNames() || !InDate(*slot_.pair(), Now()) ||
+  return goal_.ca_changed || !KeyIsFit(env_, *slot_.pair()->key) || !PairHasGoalNames() || !InDate(*slot_.pair(), Now()) ||
          Now() >= *slot_.next_rotation() || env_.loop.Mono() >= monotonic_rotation_;
 }
 
@@ -148,6 +151,7 @@ absl::Time Rotator::BackoffEnd() const {
 
 void Rotator::Reconcile() {
   FinishInterruptedRotation();
+  DiscardUnfitKey();
   const State now = state();
   // If a wrong clock is what makes a rotation look needed, setting the clock ends it.
   if (now != State::kLoading) waker_.PollWallClock();
@@ -205,6 +209,13 @@ void Rotator::FinishInterruptedRotation() {
   writer_.SetPending({});
 }
 
+void Rotator::DiscardUnfitKey() {
+  if (!pending_ || !pending_->key || KeyIsFit(env_, *pending_->key)) return;
+  CancelCsr();
+  pending_ = Pending{.failures = pending_->failures};
+  writer_.SetPending({});
+}
+
 void Rotator::PrepareKey() {
   if (WouldRepeatRefusedCsr()) {
     // The refused CSR keeps its name for an hour, so the next one needs another key.
@@ -212,15 +223,12 @@ void Rotator::PrepareKey() {
     pending_ = Pending{.failures = old ? 0 : pending_->failures};
   }
   if (pending_->key || key_work_) return;
-  const std::string remedy = "check the machine's source of randomness (dmesg | grep random)";
   key_work_ = base::Compute(
-      env_, {.what = "making a key for " + config_.purpose.name, .remedy = remedy},
+      env_, {.what = "making a key for " + config_.purpose.name, .remedy = NewKeyRemedy(env_)},
       [keys = env_.keys] { return keys->Generate(); },
-      [this, remedy](absl::StatusOr<Key> key) {
+      [this](absl::StatusOr<Key> key) {
         if (!key.ok()) {
-          Show(Wait{.reason = base::Reason("KeyNotGenerated"),
-                    .message = absl::StrCat("cannot make a key: ", key.status().message()),
-                    .remedy = remedy});
+          Show(NewKeyWait(env_, "a key", key.status()));
           key_work_ = env_.loop.After(kKeyRetry, [this] {
             waker_.Soon();
             key_work_.Reset();
@@ -237,7 +245,7 @@ void Rotator::TrackCsr() {
   if (!tracker_) {
     tracker_ = std::make_unique<CsrTracker>(
         env_, goal_.requester, CsrTemplate{config_.purpose, *goal_.names, pending_->key},
-        [this] { waker_.Soon(); });
+        config_.machine_directory, [this] { waker_.Soon(); });
   }
   // This is a copy, because acting on the answer may destroy the tracker.
   if (const std::optional<CsrTracker::Answer> answer = tracker_->answer()) return OnAnswer(*answer);
@@ -246,7 +254,7 @@ void Rotator::TrackCsr() {
 
 void Rotator::OnAnswer(const CsrTracker::Answer& answer) {
   using Kind = CsrTracker::Answer::Kind;
-  if (answer.kind == Kind::kSuperseded) return DiscardCsr("an earlier bootstrap token filed it");
+  if (answer.kind == Kind::kSuperseded) return DiscardCsr(answer.text);
   if (answer.kind == Kind::kRefused) return RecordRefusal(answer.refusal, answer.text);
   const auto pair = tracker_->request().Accept(answer.text);
   if (!pair.ok())

@@ -54,6 +54,8 @@ class Rotator {
     Proof prove;               // May be null.
     bool renew_issued = true;  // Whether the pairs that it is issued are renewed in their turn.
     std::shared_ptr<base::Files> files;  // Where `directory` is. If it is null, in env.files.
+    // Where a machine key may be, whose evidence then goes with every CSR. It may be empty.
+    std::string machine_directory;
   };
 
   // What the owner wants.
@@ -99,6 +101,7 @@ class Rotator {
   void Reconcile();
   void ShowLastingObstacle();
   void FinishInterruptedRotation();
+  void DiscardUnfitKey();
   void PrepareKey();
   void TrackCsr();
   void OnAnswer(const CsrTracker::Answer& answer);
@@ -135,6 +138,7 @@ class Rotator {
   base::Watchdog progress_;
   base::Waker waker_;
   base::Handle clock_changed_;
+  base::Handle keys_changed_;
   base::Handle key_work_;  // Reading the pending key, or making one.
   std::unique_ptr<CsrTracker> tracker_;
   base::Handle proof_;

@@ -18,6 +18,7 @@ CertificateInfo Describe(const StoredPair& stored, std::optional<absl::Time> nex
 
 CertificateSlot::CertificateSlot(base::Env& env)
     : clock_(env.cluster_clock),
+      keys_(*env.keys),
       waker_(env.loop, [this] { WatchDates(); }),
       clock_changed_(env.cluster_clock.Subscribe([this] { waker_.Soon(); })) {}
 
@@ -33,6 +34,7 @@ std::optional<Validity> CertificateSlot::validity() const {
 
 void CertificateSlot::Fill(StoredPair held, std::optional<absl::Time> next_rotation) {
   held_ = std::move(held);
+  signing_pair_ = keys_.Bind(held_.pair);
   next_rotation_ = next_rotation;
   loaded_ = true;
   announced_ = validity();

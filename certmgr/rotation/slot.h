@@ -32,6 +32,8 @@ class CertificateSlot {
   bool loaded() const { return loaded_; }
   // The pair in use, even if it is out of date. Null if there is none.
   const std::shared_ptr<const base::KeyPair>& pair() const { return held_.pair; }
+  // The same pair, able to sign even if its key is in a key store.
+  const std::shared_ptr<const base::KeyPair>& signing_pair() const { return signing_pair_; }
   // The file that holds the pair. Empty while the pair is only in memory.
   const std::string& path() const { return held_.path; }
   // Unset if Mooring does not renew the pair.
@@ -60,7 +62,9 @@ class CertificateSlot {
   void WatchDates();
 
   const base::ClusterClock& clock_;
+  base::KeyRing& keys_;
   StoredPair held_;
+  std::shared_ptr<const base::KeyPair> signing_pair_;
   std::optional<absl::Time> next_rotation_;
   bool loaded_ = false;
   uint64_t renew_errors_ = 0;

@@ -12,6 +12,7 @@
 #include "base/event/waker.h"
 #include "base/util/try.h"
 #include "certmgr/csr/csr.h"
+#include "certmgr/rotation/new_key.h"
 #include "certmgr/rotation/schedule.h"
 #include "certmgr/serving/self_signed.h"
 #include "certmgr/serving/serving_names.h"
@@ -119,7 +120,8 @@ class SelfSignedKeeper final : public Keeper {
         slot_(env),
         waker_(env.loop, [this] { Reconcile(); }),
         names_(env, informer, /*wait_for_cloud_provider=*/false, [this] { waker_.Soon(); }),
-        clock_changed_(env.cluster_clock.Subscribe([this] { waker_.Soon(); })) {
+        clock_changed_(env.cluster_clock.Subscribe([this] { waker_.Soon(); })),
+        keys_changed_(env.key_monitor.Subscribe([this] { waker_.Soon(); })) {
     FollowFiles();
   }
 
@@ -153,18 +155,32 @@ class SelfSignedKeeper final : public Keeper {
       return operator_files_->Take(texts);
     }
 
-    if (const auto key = base::LoadKey(texts[1].value_or("")); key.ok()) key_ = *key;
+    if (const auto key = base::LoadKey(texts[1].value_or(""));
+        key.ok() && (*key)->public_key() != retired_) {
+      key_ = env_.keys->Bind(*key);
+    }
     const absl::StatusOr<Pair> found = Load(texts);
-    if (!files_read_ && found.ok()) Adopt(*found, paths_[0]);
+    if (!files_read_ && found.ok()) {
+      generated_at_start_ = (*found)->key->public_key();
+      Adopt(*found, paths_[0]);
+    }
     files_read_ = true;
     if (absl::IsNotFound(found.status()) && !slot_.path().empty()) slot_.SetPath("");
   }
 
   void Reconcile() {
     if (!files_read_ || work_) return;
+    RetireUnfitKey();
     if (const base::Names names = WantedNames(); RenewalNeeded(names)) return Sign(names);
     if (slot_.path().empty()) return Save();
     waker_.At(*slot_.next_rotation() - env_.cluster_clock.skew());
+  }
+
+  // A key in a file that appeared later may be an operator's, whose certificate is yet to be copied.
+  void RetireUnfitKey() {
+    if (!key_ || KeyIsFit(env_, *key_)) return;
+    if (key_->reference() == nullptr && key_->public_key() != generated_at_start_) return;
+    retired_ = std::exchange(key_, nullptr)->public_key();
   }
 
   // Before the Node is known, the names of the last certificate are the best guess.
@@ -178,8 +194,8 @@ class SelfSignedKeeper final : public Keeper {
 
   bool RenewalNeeded(base::Names names) const {
     const Pair& pair = slot_.pair();
-    if (forced_ || !pair || !slot_.next_rotation()) return true;
-    // Another key has appeared in the key's file, which is never overwritten.
+    if (forced_ || !pair || !key_ || !slot_.next_rotation()) return true;
+    // Another key has appeared in the key's file, and is not overwritten.
     if (slot_.path().empty() && key_->public_key() != pair->key->public_key()) return true;
     const base::Names& have = pair->leaf().names;
     names.common_name = have.common_name;
@@ -190,16 +206,15 @@ class SelfSignedKeeper final : public Keeper {
   }
 
   void Sign(const base::Names& names) {
-    const std::string remedy = "check the machine's source of randomness (dmesg | grep random)";
     work_ = base::Compute(
-        env_, {.what = "making a self-signed serving certificate", .remedy = remedy},
+        env_, {.what = "making a self-signed serving certificate", .remedy = NewKeyRemedy(env_)},
         [names, key = key_, keys = env_.keys, node = config_.node_name,
          now = env_.cluster_clock.Now(),
          serial = env_.loop.Random() >> 1]() -> absl::StatusOr<Pair> {
           MOORING_ASSIGN(Key signer, key ? absl::StatusOr<Key>(key) : keys->Generate());
           return SelfSign(node, names, std::move(signer), now, serial | 1);
         },
-        [this, remedy](const absl::StatusOr<Pair>& made) {
+        [this](const absl::StatusOr<Pair>& made) {
           if (operator_files_) return EndWork(true);
           if (made.ok()) {
             env_.log.Info("Using a self-signed serving certificate",
@@ -209,10 +224,7 @@ class SelfSignedKeeper final : public Keeper {
             Adopt(*made, "");
           } else {
             env_.waits.Set(kServingPart,
-                           {.reason = base::Reason("KeyNotGenerated"),
-                            .message = absl::StrCat("cannot make a self-signed certificate: ",
-                                                    made.status().message()),
-                            .remedy = remedy});
+                           NewKeyWait(env_, "a self-signed certificate", made.status()));
             slot_.CountRenewError();
             if (!slot_.loaded()) slot_.Fill({});
           }
@@ -221,20 +233,21 @@ class SelfSignedKeeper final : public Keeper {
   }
 
   void Adopt(const Pair& pair, std::string path) {
-    key_ = pair->key;
+    key_ = env_.keys->Bind(pair->key);
     slot_.Fill({pair, std::move(path)}, RotationTime(pair->leaf(), pair->leaf().not_before));
   }
 
   void Save() {
     work_ = base::Compute(
         env_, base::FileOperation("writing", paths_[0]),
-        [files = env_.files, directory = config_.cert_dir, pair = slot_.pair()] {
-          return SaveSelfSigned(*files, directory, *pair);
+        [files = env_.files, directory = config_.cert_dir, pair = slot_.pair(), retired = retired_] {
+          return SaveSelfSigned(*files, directory, *pair, retired);
         },
         [this](const absl::Status& status) {
           if (status.ok() || operator_files_) {
             env_.waits.Clear(kStorePart);
             slot_.SetPath(paths_[0]);
+            env_.key_monitor.NoteFilesChanged();
             FollowFiles();
           } else {
             env_.waits.Set(kStorePart, NotStored(status, config_.cert_dir));
@@ -259,9 +272,12 @@ class SelfSignedKeeper final : public Keeper {
   bool files_read_ = false;  // The files have been read since they were last an operator's.
   bool forced_ = false;
   Key key_;  // It is kept from one certificate to the next, so that the two files always agree.
+  std::string generated_at_start_;  // The public key of the generated pair that was first found.
+  std::string retired_;             // The public key that may be overwritten.
   base::Waker waker_;
   ServingNames names_;
   base::Handle clock_changed_;
+  base::Handle keys_changed_;
   base::Handle follower_;
   base::Handle work_;
 };

@@ -17,14 +17,16 @@ constexpr absl::string_view kOrganization = "mooring:self-signed";
 constexpr absl::Duration kLifetime = absl::Hours(24 * 365);
 constexpr absl::Duration kBackdating = absl::Hours(1);
 
-absl::Status SaveKey(base::Files& files, const std::string& path, const base::Signer& key) {
+absl::Status SaveKey(base::Files& files, const std::string& path, const base::Signer& key,
+                     const std::string& retired) {
   const absl::StatusOr<std::string> text = files.Read(path);
   if (!absl::IsNotFound(text.status())) {
     MOORING_TRY(text.status());
     const auto old = base::LoadKey(*text);
     if (old.ok() && (*old)->public_key() == key.public_key()) return absl::OkStatus();
-    if (old.ok()) return absl::FailedPreconditionError(path + " holds another key");
-    MOORING_TRY(SetAside(files, path));
+    if (old.ok() && (*old)->public_key() != retired)
+      return absl::FailedPreconditionError(path + " holds another key");
+    if (!old.ok()) MOORING_TRY(SetAside(files, path));
   }
   return base::ReplaceFile(files, path, key.StoredForm(), 0600);
 }
@@ -60,7 +62,7 @@ absl::StatusOr<std::shared_ptr<const base::KeyPair>> SelfSign(
 }
 
 absl::Status SaveSelfSigned(base::Files& files, const std::string& directory,
-                            const base::KeyPair& pair) {
+                            const base::KeyPair& pair, const std::string& retired) {
   MOORING_TRY(files.MakeDirectories(directory, 0755));
   const std::string path = base::JoinPath(directory, kLocalCertificateName);
   const absl::StatusOr<std::string> text = files.Read(path);
@@ -71,7 +73,7 @@ absl::Status SaveSelfSigned(base::Files& files, const std::string& directory,
       return absl::FailedPreconditionError(path + " is an operator's");
     if (!old.ok()) MOORING_TRY(SetAside(files, path));
   }
-  MOORING_TRY(SaveKey(files, base::JoinPath(directory, kLocalKeyName), *pair.key));
+  MOORING_TRY(SaveKey(files, base::JoinPath(directory, kLocalKeyName), *pair.key, retired));
   return base::ReplaceFile(files, path, base::ToPem(pair.chain), 0644);
 }
 

@@ -27,8 +27,8 @@ absl::StatusOr<std::shared_ptr<const base::KeyPair>> SelfSign(
 
 // Writes the key unless it is there already, then the certificate, so that a renewal with the same
 // key is one rename. Sets aside files that do not load. FailedPrecondition if the certificate
-// there is an operator's. Blocks.
+// there is an operator's, or if another key is there whose public key is not `retired`. Blocks.
 absl::Status SaveSelfSigned(base::Files& files, const std::string& directory,
-                            const base::KeyPair& pair);
+                            const base::KeyPair& pair, const std::string& retired);
 
 }  // namespace mooring::certmgr

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/keys/key_ring.h"
 #include "base/util/try.h"
 
 namespace mooring::certmgr {
@@ -106,6 +107,11 @@ absl::Status PairStore::Save(const base::KeyPair& pair, absl::Time now) const {
   const base::KeyPair* previous = before.current ? before.current->pair.get() : nullptr;
   for (const StoredPair& other : before.others) {
     if (previous == nullptr || Same(*previous, pair)) previous = other.pair.get();
+  }
+  // A move into a key store must leave no key in a file, and a move out of one no key in the store.
+  if (previous != nullptr &&
+      base::KeyRing::LocationOf(*previous->key) != base::KeyRing::LocationOf(*pair.key)) {
+    previous = nullptr;
   }
   Prune(path, previous);
   return absl::OkStatus();

@@ -126,6 +126,7 @@ void StoreWriter::OnWritten(const Contents& written, const Results& results) {
     env_.waits.Set(part_, NotStored(error, store_.directory()));
   }
   if (error.ok() || superseded) waker_.Soon();
+  env_.key_monitor.NoteFilesChanged();
   changed_();
   work_.Reset();
 }

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "mooring/key_store.h"
 #include "mooring/log.h"
 #include "mooring/status.h"
 
@@ -15,7 +16,11 @@ namespace mooring {
 // A certificate with its private key, for a TLS library to use.
 struct Identity {
   CertificateInfo certificate;  // Its `chain_pem` begins with the leaf.
-  std::string key_pem;          // It is secret.
+  // The private key, which is secret. With a key store, it is what is stored in the key's place.
+  std::string key_pem;
+  // With a key store, this signs, on any thread and also after the manager has gone. Otherwise it
+  // is null. The manager does not destroy a key in the store while a copy of this pointer lives.
+  std::shared_ptr<const Key> key;
 };
 
 // Keeps one certificate issued through the cluster's CSR API and renewed, for a daemon that wants
@@ -53,6 +58,11 @@ class CertificateManager {
     // Keeps the key in memory alone, and needs no `directory`. Each start asks for a new
     // certificate.
     bool in_memory = false;
+    // Where new keys are made: "file", "tpm", "tpm:TCTI" or a pkcs11: URI. If empty, it is
+    // `custom_key_store`, or else "file". A key store needs a `directory`.
+    std::string key_store;
+    // A key store of your own. If `key_store` is set too, it only signs with the keys that it has.
+    std::shared_ptr<KeyStore> custom_key_store;
   };
 
   // Fails only for bad options or files, or if the process has no thread or descriptor to spare.

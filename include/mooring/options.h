@@ -1,12 +1,14 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "mooring/key_store.h"
 
 namespace mooring::kubelet {
 
@@ -194,6 +196,12 @@ struct Options {
   // How long an exec, attach or port-forward session may carry no data before it is closed. Zero
   // means no limit.
   absl::Duration streaming_connection_idle_timeout = absl::Hours(4);
+  // Where new private keys are made: "file", "tpm", "tpm:TCTI" or a pkcs11: URI. If empty, it is
+  // custom_key_store, or else "file". A key that is elsewhere is replaced by a rotation.
+  std::string key_store;
+  // A key store of the embedder's own. If key_store is set too, this one only signs with the keys
+  // that it already has, until they have been replaced.
+  std::shared_ptr<KeyStore> custom_key_store;
 };
 
 // Reads the kubelet's flags (without the program's name) and the files that --config and

@@ -38,7 +38,7 @@ Channel::Channel(base::Env& env, Transport& transport, Servers& servers, Credent
                      dial_failed_ = true;
                      Fail(Subject::kConnection, wait);
                    }}),
-      pair_(authenticator_.secrets().pair),
+      pair_(env.keys->Bind(authenticator_.secrets().pair)),
       servers_changed_(servers.changed.Subscribe([this] { Restart(); })) {}
 
 Channel::~Channel() { Restart(); }
@@ -138,7 +138,7 @@ void Channel::OnConnected(std::shared_ptr<Link> link) {
 void Channel::OnRefreshed() {
   observer_.works(Subject::kCredential);
   if (SamePair(pair_.get(), authenticator_.secrets().pair.get())) return WakeWaiters();
-  pair_ = authenticator_.secrets().pair;
+  pair_ = env_.keys->Bind(authenticator_.secrets().pair);
   Restart();
 }
 

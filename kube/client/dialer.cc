@@ -27,7 +27,7 @@ constexpr int kHandshakeRoundTrips = 2;
 constexpr size_t kMaxDeprioritized = 32;
 
 // The kinds of failure, from the least to the most informative. A round reports the highest.
-enum class Failure { kNotResolved, kUnreachable, kBadUrl, kNotTrusted, kDates };
+enum class Failure { kNotResolved, kUnreachable, kBadUrl, kNotTrusted, kDates, kNotSigned };
 
 Wait Explain(Failure failure, std::string message) {
   switch (failure) {
@@ -54,6 +54,10 @@ Wait Explain(Failure failure, std::string message) {
               .remedy =
                   "check this machine's clock (timedatectl); if it is right, renew the API "
                   "server's certificate or its CA"};
+    case Failure::kNotSigned:
+      return {.reason = base::Reason("HandshakeNotSigned"),
+              .message = std::move(message),
+              .remedy = "bring back the key store that has the client certificate's key"};
     default:
       return Unreachable(std::move(message));
   }
@@ -61,6 +65,7 @@ Wait Explain(Failure failure, std::string message) {
 
 Failure Classify(const absl::Status& status) {
   if (absl::IsPermissionDenied(status)) return Failure::kNotTrusted;
+  if (absl::IsFailedPrecondition(status)) return Failure::kNotSigned;
   return absl::IsOutOfRange(status) ? Failure::kDates : Failure::kUnreachable;
 }
 
@@ -193,7 +198,9 @@ class Dialer::Round {
           AllowForLink(extended_ ? kExtendedConnectTimeout : kConnectTimeout);
       attempt->timeout = dialer_.loop_.After(limit, [this, done, step = std::string(step)] {
         timed_out_ = true;
-        done(absl::UnavailableError("connecting timed out while waiting for " + step));
+        done(absl::Status(step == kSigningStep ? absl::StatusCode::kFailedPrecondition
+                                               : absl::StatusCode::kUnavailable,
+                          "connecting timed out while waiting for " + step));
       });
     };
     restart_timeout("the TCP handshake");

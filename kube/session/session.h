@@ -22,10 +22,10 @@ namespace mooring::kube {
 class Session {
  public:
   // Reads the files, and sends nothing. find_kubeconfig.h says what `kubeconfig` may be. `files`
-  // becomes env().files.
+  // and `key_store` are for env().
   static absl::StatusOr<std::unique_ptr<Session>> Open(
       const std::string& kubeconfig, const base::Logger& log,
-      std::shared_ptr<base::Files> files = base::RealFiles());
+      std::shared_ptr<base::Files> files = base::RealFiles(), base::KeyStoreConfig key_store = {});
   // Must not be called on the loop.
   ~Session();
 

@@ -200,6 +200,10 @@ base::Handle SimNetwork::Connect(
         Latency() + faults.round_trip / 2 + TransferTime(kHandshakeSize);
     timer = loop_.After(handshake, [this, pair = dial.pair, done] {
       if (faults.refusing) return done(absl::UnavailableError("connection refused"));
+      if (pair && pair->key && pair->key->reference() != nullptr) {
+        const absl::Status signing = pair->key->Sign(base::kEcdsaP256Sha256, "handshake").status();
+        if (!signing.ok()) return done(absl::FailedPreconditionError(signing.message()));
+      }
       if (!faults.silent)
         done(std::unique_ptr<kube::Connection>(std::make_unique<SimConnection>(*this, pair)));
     });

@@ -154,12 +154,23 @@ class Attempt {
     const absl::StatusOr<bool> over = stream_->Handshake();
     if (!over.ok()) return Finish(over.status());
     if (*over) return StartHttp();
+    if (base::SignatureWork work = stream_->TakeSignatureWork()) return Sign(std::move(work));
     if (stream_->last_received() != last_received_) {
       last_received_ = stream_->last_received();
       ReportProgress(dial_.proxy_url.empty() ? "the TLS handshake"
                                              : "the proxy's tunnel or the TLS handshake");
     }
     stream_->WhenReadable([this] { Handshake(); });
+  }
+
+  void Sign(base::SignatureWork work) {
+    ReportProgress(kSigningStep);
+    step_ = base::Compute(loop_, std::move(work), [this](absl::StatusOr<std::string> signature) {
+      if (!signature.ok())
+        return Finish(absl::FailedPreconditionError(signature.status().message()));
+      stream_->SupplySignature(*std::move(signature));
+      Handshake();
+    });
   }
 
   void StartHttp() {

@@ -38,6 +38,11 @@ class Stream final : public TlsStream {
     return true;
   }
 
+  base::SignatureWork TakeSignatureWork() override { return base::TakeSignatureWork(ssl_.get()); }
+  void SupplySignature(std::string signature) override {
+    base::SupplySignature(ssl_.get(), std::move(signature));
+  }
+
   bool negotiated_http2() const override {
     const uint8_t* protocol = nullptr;
     unsigned size = 0;
@@ -97,10 +102,10 @@ class Stream final : public TlsStream {
     return -1;
   }
 
-  // Explains the `result` of an SSL call. It returns OK if the call only needs more bytes.
+  // Explains the `result` of an SSL call. It returns OK if the call only needs more input.
   absl::Status Failure(int result) const {
     const int error = SSL_get_error(ssl_.get(), result);
-    if (error == SSL_ERROR_WANT_READ) return absl::OkStatus();
+    if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_PRIVATE_KEY_OPERATION) return absl::OkStatus();
     MOORING_TRY(below_error_);
     if (error == SSL_ERROR_ZERO_RETURN) return absl::UnavailableError(kClosedByPeer);
     MOORING_TRY(base::ServerCertificateError(ssl_.get()));

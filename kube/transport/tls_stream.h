@@ -4,6 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/tls/client_tls.h"
+#include "base/tls/tls.h"
 #include "kube/transport/byte_stream.h"
 
 namespace mooring::kube {
@@ -14,6 +15,9 @@ class TlsStream : public ByteStream {
   // Advances the handshake, and returns whether it is over. Fails with the codes of
   // Transport::Connect.
   virtual absl::StatusOr<bool> Handshake() = 0;
+  // After Handshake has returned false, these work as their namesakes in base/tls/tls.h do.
+  virtual base::SignatureWork TakeSignatureWork() = 0;
+  virtual void SupplySignature(std::string signature) = 0;
   // After the handshake, whether the server chose h2 from the protocols that were offered.
   virtual bool negotiated_http2() const = 0;
 };

@@ -54,6 +54,9 @@ class Connection {
   virtual base::MonoTime last_received() const = 0;
 };
 
+// What Dial::progress is given while the client's key signs in its key store.
+inline constexpr absl::string_view kSigningStep = "the key store to sign";
+
 // Where and how to make one connection.
 struct Dial {
   std::string host;  // As in the URL.
@@ -81,7 +84,8 @@ class Transport {
   // The proxy that the environment names for this host, or "".
   virtual std::string ProxyFor(const std::string& /*host*/, int /*port*/) { return ""; }
   // Fails with PermissionDenied if the server's certificate is not trusted, with OutOfRange if only
-  // its dates are wrong, else with Unavailable.
+  // its dates are wrong, with FailedPrecondition if the client's key cannot sign, else with
+  // Unavailable.
   virtual base::Handle Connect(
       Dial dial, std::function<void(absl::StatusOr<std::unique_ptr<Connection>>)> done) = 0;
 };

@@ -5,12 +5,13 @@
 #include "base/fs/files.h"
 #include "base/net/url.h"
 #include "base/util/try.h"
+#include "certmgr/approval/request_rules.h"
 #include "kubelet/cli/command.h"
 
 namespace mooring::cli {
 
 void ApproverFlags::AddTo(base::FlagSet& flags) {
-  flags.Section("Source of truth (choose one)");
+  flags.Section("Source of truth for serving CSRs (choose one)");
   flags.Add("inventory", &inventory,
             "Grant each node only what the YAML `FILE` lists for it, as in "
             "node-1: [10.0.0.5, node-1.example.com]. Reloaded when it changes.");
@@ -21,6 +22,13 @@ void ApproverFlags::AddTo(base::FlagSet& flags) {
             "it, only the node's own name.");
   flags.Add("trust-node-status", &policy.trust_node_status,
             "Grant whatever a Node lists as its own addresses.");
+  flags.Section("Client CSRs (with either flag, the source of truth may be left out)");
+  flags.Add("machines", &machines.list_file,
+            "Approve the client CSRs of the machines in this `FILE`, which holds the lines that "
+            "mooring enroll prints. Reloaded when it changes.");
+  flags.Add("machine-ca", &machines.ca_file,
+            "Approve the client CSRs of machines whose key has a certificate for their name from a "
+            "CA in this `FILE`. Reloaded when it changes.");
   flags.Section("Limits");
   flags.Add("reserved-sans", &policy.reserved_sans,
             "Never grant these DNS names, IP addresses or CIDR ranges: a `LIST`.");
@@ -38,20 +46,28 @@ void ApproverFlags::AddTo(base::FlagSet& flags) {
 
 absl::StatusOr<ApproverSetup> LoadApproverSetup(const ApproverFlags& flags,
                                                 const base::Logger& log) {
-  approver::PolicyOptions options = flags.policy;
-  options.use_inventory = !flags.inventory.empty();
-  MOORING_ASSIGN(approver::Policy policy, approver::Policy::Create(std::move(options)));
+  approver::Controller::Options options{.dry_run = flags.dry_run};
+  approver::PolicyOptions policy = flags.policy;
+  policy.use_inventory = !flags.inventory.empty();
+  if (flags.machines.empty() || policy.use_inventory || policy.trust_node_status ||
+      !policy.provider_ip_prefixes.empty() || !policy.provider_regex.empty()) {
+    MOORING_ASSIGN(options.serving, approver::Policy::Create(policy));
+  }
 
   const std::shared_ptr<base::Files> files = base::RealFiles();
+  if (!flags.machines.empty()) {
+    MOORING_TRY(approver::CheckLifetimeLimit(policy.max_expiration_seconds));
+    MOORING_ASSIGN(approver::Machines machines, approver::Machines::Read(*files, flags.machines));
+    options.clients = {flags.machines, std::move(machines), policy.max_expiration_seconds};
+  }
   if (!flags.inventory.empty()) {
     MOORING_ASSIGN(const std::string text, files->Read(flags.inventory));
     MOORING_TRY(approver::ParseInventory(text, flags.inventory).status());
   }
   MOORING_ASSIGN(auto session, kube::Session::Open(flags.kubeconfig, log));
   MOORING_ASSIGN(const base::Url url, base::ParseUrl(session->cluster().servers.front(), "https"));
-  return ApproverSetup{.policy = std::move(policy),
-                       .view = {.api_server_host = url.host, .inventory_file = flags.inventory},
-                       .session = std::move(session)};
+  options.view = {.api_server_host = url.host, .inventory_file = flags.inventory};
+  return ApproverSetup{.options = std::move(options), .session = std::move(session)};
 }
 
 }  // namespace mooring::cli

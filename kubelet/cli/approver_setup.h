@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "base/config/flags.h"
 #include "base/log/log.h"
-#include "certmgr/approver/cluster_view.h"
+#include "certmgr/approver/controller.h"
 #include "kube/session/session.h"
 #include "mooring/approval.h"
 
@@ -18,6 +18,7 @@ struct ApproverFlags {
 
   std::string kubeconfig;
   std::string inventory;
+  approver::MachineSources machines;
   approver::PolicyOptions policy;
   bool dry_run = false;
   std::string metrics_address;
@@ -25,8 +26,7 @@ struct ApproverFlags {
 };
 
 struct ApproverSetup {
-  approver::Policy policy;
-  approver::ClusterView::Options view;
+  approver::Controller::Options options;
   std::unique_ptr<kube::Session> session;
 };
 

@@ -8,6 +8,7 @@ namespace mooring::cli {
 
 int Run(const std::vector<std::string>& args);
 int Join(const std::vector<std::string>& args);
+int Enroll(const std::vector<std::string>& args);
 int Status(const std::vector<std::string>& args);
 int Rotate(const std::vector<std::string>& args);
 int Pods(const std::vector<std::string>& args);

@@ -9,6 +9,7 @@
 #include "base/util/text.h"
 #include "base/util/try.h"
 #include "certmgr/approval/address.h"
+#include "certmgr/approver/client_rules.h"
 #include "certmgr/approver/objects.h"
 #include "kube/api/api.h"
 #include "kubelet/cli/approver_setup.h"
@@ -40,8 +41,15 @@ class CsrExplainer {
   void OnCsr(absl::StatusOr<api::Csr> csr) {
     if (!csr.ok()) return done_(csr.status());
     csr_ = *std::move(csr);
+    const approver::Controller::Options& options = setup_.options;
+    if (options.clients && csr_.spec().signer_name() == approver::kClientSigner) {
+      return done_(Explanation{csr_, approver::JudgeClientCsr(csr_, options.clients->machines,
+                                                              options.clients->max_expiration_seconds)
+                                         .verdict});
+    }
+    if (!options.serving) return done_(Explanation{csr_, {.message = "it is not a client CSR"}});
     view_ = std::make_unique<approver::ClusterView>(
-        session_.env(), session_.client(), setup_.view,
+        session_.env(), session_.client(), options.view,
         approver::ClusterView::Callbacks{.node_changed = [](const std::string&) {},
                                          .changed = [this] { OnCluster(); },
                                          .failed = done_});
@@ -49,7 +57,7 @@ class CsrExplainer {
 
   void OnCluster() {
     if (!view_->current()) return;
-    done_(Explanation{csr_, setup_.policy.Judge(approver::ToRequest(csr_), view_->cluster())});
+    done_(Explanation{csr_, setup_.options.serving->Judge(approver::ToRequest(csr_), view_->cluster())});
   }
 
   kube::Session& session_;

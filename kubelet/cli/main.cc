@@ -1,5 +1,6 @@
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,12 +34,13 @@ int RunOrPrint(const std::vector<std::string>& args) {
 
 constexpr Subcommand kSubcommands[] = {
     {"join", Join, "Verify a cluster and store a bootstrap token, from kubeadm's join command"},
+    {"enroll", Enroll, "Make this machine's key, and print the line that an approver needs"},
     {"run", RunOrPrint, "Join this machine to a cluster and keep it a member (the default)"},
     {"status", Status, "Show the node's health and what it is waiting for"},
     {"rotate", Rotate, "Replace the client or serving certificate now"},
     {"pods", Pods, "List the pods that a node's agent reports"},
     {"wait-port", WaitPort, "Print a node's port once its agent has reported it"},
-    {"approve", Approve, "Approve the serving CSRs that are safe"},
+    {"approve", Approve, "Approve the CSRs of nodes that are safe"},
     {"explain", Explain, "Show how each of the approver's rules judges a CSR"},
     {"fleet", Fleet, "Run many simulated nodes, to load a control plane"},
 };
@@ -87,5 +89,7 @@ int Main(const std::string& program, const std::vector<std::string>& args) {
 int main(int argc, char** argv) {
   // The node must keep running when the reader of its log goes away.
   std::signal(SIGPIPE, SIG_IGN);
+  // tpm2-tss would print several lines for each failed attempt, which a wait already describes.
+  setenv("TSS2_LOG", "all+none", /*overwrite=*/0);  // NOLINT(concurrency-mt-unsafe): no thread yet.
   return mooring::cli::Main(mooring::base::BaseName(argv[0]), {argv + 1, argv + argc});
 }

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/fs/absolute_path.h"
 #include "base/fs/files.h"
+#include "base/keys/key_stores.h"
 #include "base/net/ip.h"
 #include "base/net/url.h"
 #include "base/util/text.h"
@@ -28,12 +29,6 @@ absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
 
-std::string NodeName(absl::string_view given) {
-  utsname host{};
-  if (given.empty() && uname(&host) == 0) given = host.nodename;
-  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(given));
-}
-
 class SettingsChecker {
  public:
   SettingsChecker(const Options& options, const Origins& origins)
@@ -44,6 +39,8 @@ class SettingsChecker {
     MOORING_TRY(CheckListeners());
     MOORING_TRY(CheckServing());
     MOORING_TRY(CheckEndpoints());
+    if (const absl::Status store = base::CheckKeyStore(options_.key_store); !store.ok())
+      return base::Within("--key-store", store);
     if (!options_.kubelet_version.empty()) {
       const absl::Status version = CheckKubeletVersion(options_.kubelet_version);
       if (!version.ok()) return base::Within("kubelet_version (--version)", version);
@@ -174,6 +171,12 @@ class SettingsChecker {
 };
 
 }  // namespace
+
+std::string NodeName(absl::string_view given) {
+  utsname host{};
+  if (given.empty() && uname(&host) == 0) given = host.nodename;
+  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(given));
+}
 
 absl::Status CheckSettings(const Options& options, const Origins& origins) {
   return SettingsChecker(options, origins).Check();

@@ -1,6 +1,7 @@
 #include "kubelet/config/node_config.h"
 
 #include "base/util/try.h"
+#include "certmgr/machine/machine_key.h"
 #include "kubelet/config/kubelet_version.h"
 #include "nodestatus/config/checks.h"
 
@@ -55,7 +56,9 @@ absl::StatusOr<NodeConfig> ParseNodeConfig(const Options& options) {
                                .kubeconfig = options.kubeconfig,
                                .bootstrap_kubeconfig = options.bootstrap_kubeconfig,
                                .api_servers = options.api_servers,
-                               .rotate_certificates = options.rotate_certificates},
+                               .rotate_certificates = options.rotate_certificates,
+                               .machine_directory =
+                                   certmgr::MachineFiles::DirectoryUnder(options.root_dir)},
                     .ready_requires_serving_cert = options.ready_requires_serving_cert};
   MOORING_ASSIGN(config.status, ParseStatusConfig(options));
   if (options.enable_server || options.server_tls_bootstrap) {

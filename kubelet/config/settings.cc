@@ -29,6 +29,8 @@ constexpr Setting kCertificates[] = {
      "Request no serving certificate until the cloud provider has initialised the Node."},
     {"", "ready-requires-serving-cert", &Options::ready_requires_serving_cert,
      "Keep the Node NotReady while it has no valid serving certificate."},
+    {"", "key-store", &Options::key_store,
+     "Keep private keys in this `STORE`: file (the default), tpm, tpm:TCTI or a pkcs11: URI."},
     {"tlsCertFile", "tls-cert-file", &Options::tls_cert_file,
      "Serve with the certificate in this `FILE`, following changes to it.", kPath},
     {"tlsPrivateKeyFile", "tls-private-key-file", &Options::tls_private_key_file,

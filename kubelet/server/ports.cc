@@ -116,7 +116,7 @@ class BoundPorts final : public Ports {
 
   void FollowCertificate(const certmgr::CertificateSlot& serving) {
     const auto use = [&server = *servers_.at(PortKind::kSecure), &serving] {
-      server.SetCertificate(serving.usable() ? serving.pair() : nullptr);
+      server.SetCertificate(serving.usable() ? serving.signing_pair() : nullptr);
     };
     use();
     following_.push_back(serving.Subscribe(use));
