@@ -48,6 +48,11 @@ TEST(Demo, ShowsAReadyNodeAndItsHealthThroughTheApiServer) {
   EXPECT_TRUE(Contains(out, "/proxy/healthz\nok\n"));
 }
 
+TEST(Demo, WithATpmShowsAThiefLeftPendingAndAMachineThatReturns) {
+  const std::string out = Output({DataPath("e2e/demo"), "--tpm", "--once", "--program", MooringPath()});
+  EXPECT_THAT(out, testing::ContainsRegex("demo: sha256:.*listed with another key.*have expired.*node/demo +Ready"));
+}
+
 TEST(Demo, PrintsACommandThatReachesItsClusterAndEndsOnCtrlC) {
   const auto demo = Must(Process::Start(
       {{"env", "--default-signal=INT", DataPath("e2e/demo"), "--program", MooringPath()}}));

@@ -91,6 +91,7 @@ std::optional<Wait> KeyMonitor::JudgeKeys() {
       lost_.insert(key.public_key);
     if (!wait || !absl::IsNotFound(*status)) wait = KeyStoreWait(*status);
   }
+  if (!before.empty() && failing_since_.empty()) NoteFilesChanged();  // The store is back.
   if (check_ || !(unchecked || wait)) return wait;
   if (!unchecked && now < next_check_) {
     waker_->At(next_check_);

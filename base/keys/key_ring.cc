@@ -1,25 +1,22 @@
 #include "base/keys/key_ring.h"
 
-#include <array>
 #include <utility>
 
 #include "absl/strings/escaping.h"
 #include "base/keys/key_ledger.h"
-#include "base/pki/boringssl.h"
 #include "base/pki/key_reference.h"
 #include "base/pki/p256.h"
 #include "base/util/try.h"
-#include "openssl/rand.h"
 
 namespace mooring::base {
 namespace {
 
 constexpr size_t kMaxReferenceSize = size_t{64} << 10;
 
-std::string RandomName() {
-  std::array<uint8_t, 16> bytes{};
-  RAND_bytes(bytes.data(), bytes.size());
-  return absl::BytesToHexString(Text(bytes.data(), bytes.size()));
+// A throwaway key is a source of randomness that the simulation can replay.
+absl::StatusOr<std::string> RandomName(KeyGenerator& software) {
+  MOORING_ASSIGN(const auto key, software.Generate());
+  return absl::BytesToHexString(Sha256(key->public_key()).substr(0, 16));
 }
 
 }  // namespace
@@ -115,7 +112,7 @@ void KeyRing::Notify() {
 }
 
 // A name is used again after a failure, or a store that is away for days would fill the ledger.
-std::pair<std::string, bool> KeyRing::ReserveName(const std::string& location,
+std::pair<std::string, bool> KeyRing::ReserveName(const std::string& fresh, const std::string& location,
                                                   const std::string& directory) {
   const MutexLock lock(mutex_);
   for (auto& [name, made] : made_) {
@@ -126,13 +123,15 @@ std::pair<std::string, bool> KeyRing::ReserveName(const std::string& location,
     made.stage = Made::Stage::kMaking;
     return {name, true};
   }
-  return {made_.emplace(RandomName(), Made{location, directory}).first->first, false};
+  made_[fresh] = {location, directory};
+  return {fresh, false};
 }
 
 absl::StatusOr<std::shared_ptr<const Signer>> KeyRing::Generate(const std::string& location,
                                                                 const std::string& directory) {
   if (location == kFileKeyStore) return software_->Generate();
-  const auto [name, failed_before] = ReserveName(location, directory);
+  MOORING_ASSIGN(const std::string fresh, RandomName(*software_));
+  const auto [name, failed_before] = ReserveName(fresh, location, directory);
   // A TPM keeps nothing that could be left behind. A full disk must not stop a renewal.
   if (!failed_before && !IsTpm(location))
     RecordKey(*files_, directory, name, location).IgnoreError();

@@ -89,7 +89,7 @@ class KeyRing : public std::enable_shared_from_this<KeyRing> {
   };
 
   // Returns the name for a new key, and whether an attempt under that name has failed before.
-  std::pair<std::string, bool> ReserveName(const std::string& location,
+  std::pair<std::string, bool> ReserveName(const std::string& fresh, const std::string& location,
                                            const std::string& directory);
   absl::StatusOr<Loaded> Load(const KeyReference& key);
   absl::StatusOr<std::string> SignDigest(const KeyReference& key, absl::string_view digest);

@@ -1,5 +1,6 @@
 #include "certmgr/approver/controller.h"
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <string>
@@ -11,6 +12,8 @@
 #include "base/event/testing/sim_loop.h"
 #include "base/fs/testing/sim_disk.h"
 #include "base/pki/testing/test_requests.h"
+#include "base/pki/testing/seeded_keys.h"
+#include "certmgr/machine/evidence.h"
 #include "gtest/gtest.h"
 #include "kube/api/api.h"
 #include "kube/testing/scripted_client.h"
@@ -271,6 +274,34 @@ TEST_F(ControllerTest, ABadInventoryLeavesTheLastGoodOneInUse) {
   server_.Relist();
   EXPECT_TRUE(ApprovedWithin("renewal"));
   EXPECT_TRUE(Reports("inventory_stale 1"));
+}
+
+TEST_F(ControllerTest, AFloodFromTheSharedTokenDelaysNoListedMachine) {
+  const auto key = sim::KeyFromSeed("machine");
+  const std::string request = sim::TestRequest{.common_name = "system:node:edge"}.Pem();
+  for (int i = 0; i < 500; ++i) {
+    api::Csr csr;
+    csr.mutable_metadata()->set_name(absl::StrCat("csr-", i));
+    // A lane takes its newest CSR first, and the machine's is the oldest.
+    csr.mutable_metadata()->mutable_creation_timestamp()->set_seconds(i);
+    csr.mutable_spec()->set_username("system:bootstrap:abcdef");
+    csr.mutable_spec()->set_request(request);
+    csr.mutable_spec()->add_usages("digital signature");
+    csr.mutable_spec()->add_usages("client auth");
+    (*csr.mutable_metadata()->mutable_annotations())[certmgr::kEvidenceAnnotation] =
+        i == 0 ? certmgr::Evidence::Sign(csr, *key, {}, absl::UnixEpoch())->Format() : "junk";
+    server_.objects["certificatesigningrequests"][csr.metadata().name()] = csr.SerializeAsString();
+  }
+  const MachineSources sources{.list_file = "/machines"};
+  disk_->Put(sources.list_file, certmgr::MachineLine("edge", key->public_key()));
+  controller_.emplace(env_, server_,
+                      Controller::Options{.clients = ClientApprover::Options{
+                                              sources, Machines::Read(*disk_, sources).value(), 3600}});
+  loop_.RunFor(absl::Milliseconds(100));
+  EXPECT_LT(server_.verdicts.size(), 50);
+  EXPECT_TRUE(std::ranges::any_of(server_.verdicts, [](const api::Csr& csr) {
+    return csr.metadata().name() == "csr-0" && csr.status().conditions(0).type() == "Approved";
+  }));
 }
 
 }  // namespace

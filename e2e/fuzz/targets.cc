@@ -9,6 +9,11 @@
 #include "base/fs/memory_files.h"
 #include "base/http/http_request.h"
 #include "base/pki/x509.h"
+#include "base/keys/pkcs11_uri.h"
+#include "base/keys/tpm_key_file.h"
+#include "base/pki/key_reference.h"
+#include "certmgr/approver/client_rules.h"
+#include "certmgr/machine/evidence.h"
 #include "certmgr/store/pending.h"
 #include "e2e/fuzz/runtime_targets.h"
 #include "kube/api/api.h"
@@ -87,6 +92,31 @@ bool StoredPem(absl::string_view input) {
   return base::LoadKeyPair(input, input).ok();
 }
 
+bool MachineEvidence(absl::string_view input) {
+  static const std::string kRequest = testdata::Read("keys-v1/request.pem");
+  api::Csr csr;
+  csr.mutable_spec()->set_request(kRequest);
+  (*csr.mutable_metadata()->mutable_annotations())[certmgr::kEvidenceAnnotation] = std::string(input);
+  Require(approver::JudgeClientCsr(csr, {}, INT32_MAX).verdict.decision != approver::Decision::kApprove,
+          "no evidence is enough for an unknown machine");
+  const auto evidence = certmgr::Evidence::Parse(input);
+  if (!evidence.ok()) return false;
+  const auto again = certmgr::Evidence::Parse(evidence->Format());
+  Require(again.ok() && again->Format() == evidence->Format(), "evidence can be written again");
+  return true;
+}
+
+bool KeyReference(absl::string_view input) {
+  base::Pkcs11Uri::Parse(input).IgnoreError();
+  const auto key = base::ParseKeyReference(input);
+  if (!key.ok()) return false;
+  base::TpmKeyFile::FromPem(key->reference).IgnoreError();
+  const auto again = base::ParseKeyReference(base::ReferencedKey(*key).StoredForm());
+  Require(again.ok() && again->store == key->store && again->reference == key->reference,
+          "a reference can be stored again");
+  return true;
+}
+
 bool Route(absl::string_view input) {
   base::RequestParser parser;
   std::string bytes(input);
@@ -135,7 +165,7 @@ std::vector<Target> Targets() {
       {"quantity", Quantity}, {"pem", StoredPem},
       {"route", Route},       {"control", Control},
       {"spdy", Spdy},         {"websocket", WebSocketExec},
-      {"pod", PodRules},
+      {"pod", PodRules}, {"evidence", MachineEvidence}, {"key", KeyReference},
   };
   for (Target& target : targets) target.seed = testdata::Read("fuzz/" + target.name);
   return targets;

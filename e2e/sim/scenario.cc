@@ -41,6 +41,10 @@ class Scenario {
     world_.controllers.lifetime =
         Pick({absl::Minutes(2), absl::Minutes(20), absl::Hours(1), absl::Hours(8760)});
     world_.SetAddress("192.0.2.10");
+    if (loop_.OneIn(3)) {
+      world_.options.key_store.clear();
+      AddKeyStoreFaults();
+    }
     AddProcessFaults();
     AddNetworkFaults();
     AddClusterFaults();
@@ -143,6 +147,27 @@ class Scenario {
     });
   }
 
+  void AddKeyStoreFaults() {
+    // Each is added three times, since only a third of the nodes have a token.
+    for (int i = 0; i < 3; ++i) {
+      Add("token unplugged", [this] {
+        invariants_.ExcuseLostKeys();
+        world_.token->absent = true;
+        if (loop_.OneIn(2)) world_.network.Cut();
+      });
+      Add("token cleared", [this] {
+        invariants_.ExcuseLostKeys();
+        world_.token->Clear();
+        world_.network.Cut();
+      });
+      Add("key store changed", [this] {
+        invariants_.ExcuseLostKeys();
+        world_.options.key_store = world_.options.key_store.empty() ? "file" : "";
+        Crash(false);
+      });
+    }
+  }
+
   void AddNetworkFaults() {
     SimNetwork& network = world_.network;
     Add("outage", [&network] {
@@ -189,7 +214,7 @@ class Scenario {
       network.faults.http1 = loop_.OneIn(2);
       network.Cut();
     });
-    Add("token revoked", [&network] { network.token_valid = false; });
+    Add("bootstrap token revoked", [&network] { network.token_valid = false; });
   }
 
   void AddClusterFaults() {
@@ -263,6 +288,7 @@ class Scenario {
     good_kubeconfig_.reset();
     world_.network.faults = {};
     world_.network.token_valid = true;
+    world_.token->absent = false;
     world_.controllers.approver = Controllers::Approver::kPrompt;
     world_.controllers.cloud_running = true;
     world_.disk->set_full(false);

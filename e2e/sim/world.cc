@@ -33,7 +33,7 @@ World::World(uint64_t seed, bool trace)
       options(kubelet::Complete({.node_name = kNodeName,
                                  .kubeconfig = "/etc/kubernetes/kubelet.conf",
                                  .bootstrap_kubeconfig = "/etc/kubernetes/bootstrap.conf",
-                                 .server_tls_bootstrap = true})
+                                 .server_tls_bootstrap = true, .key_store = "file"})
                   .value()),
       trace_(trace),
       keys_(std::make_shared<SeededKeys>(absl::StrCat(seed))) {
@@ -57,7 +57,8 @@ void World::Start() {
   ++network.process;
   Trace("START");
   const LogSink sink = [this](const LogRecord& record) { Trace(record.text); };
-  env_ = std::make_unique<base::Env>(loop, disk, keys_, base::Logger(trace_ ? sink : nullptr, 2));
+  env_ = std::make_unique<base::Env>(loop, disk, keys_, base::Logger(trace_ ? sink : nullptr, 2),
+ base::KeyStoreConfig{options.key_store, token, options.cert_dir});
   member_ = std::make_unique<kubelet::Member>(
       kubelet::Member::Wiring{.env = *env_,
                               .transport = network,
@@ -67,7 +68,7 @@ void World::Start() {
   member_->presence().CsiDriversKnown();
   const certmgr::CertificateSlot& slot = member_->serving_keeper()->slot();
   port_subscription_ =
-      slot.Subscribe([this, &slot] { port_certificate_ = slot.usable() ? slot.pair() : nullptr; });
+      slot.Subscribe([this, &slot] { port_certificate_ = slot.usable() ? slot.signing_pair() : nullptr; });
 }
 
 void World::Crash() {
@@ -96,6 +97,12 @@ bool World::Waiting(absl::string_view reason) const {
 
 std::string World::HandshakeFailure() const {
   if (!port_certificate_) return "the port presents no certificate";
+  // Signing is slow, so it is tried only where it would fail, which is how the node finds out.
+  const base::Signer& key = *port_certificate_->key;
+  if (key.reference() != nullptr && !token->Load(key.reference()->reference).ok() &&
+      !key.Sign(base::kEcdsaP256Sha256, "handshake").ok()) {
+    return "its key cannot sign";
+  }
   const base::Certificate& leaf = port_certificate_->leaf();
   if (!network.Trusts(leaf)) return "its certificate is out of date or from an earlier CA";
   return leaf.names.ip_addresses == std::vector{address_} ? ""

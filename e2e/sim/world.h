@@ -11,6 +11,7 @@
 #include "absl/time/time.h"
 #include "base/event/testing/sim_loop.h"
 #include "base/fs/testing/sim_disk.h"
+#include "base/keys/testing/memory_key_store.h"
 #include "e2e/sim/controllers.h"
 #include "kube/testing/model_server.h"
 #include "kube/testing/sim_network.h"
@@ -59,6 +60,8 @@ class World {
   SimLoop loop;
   const std::shared_ptr<SimDisk> disk = std::make_shared<SimDisk>(loop);
   const std::shared_ptr<FakeHost> host = std::make_shared<FakeHost>();
+  // It is used once options.key_store is empty rather than "file".
+  const std::shared_ptr<MemoryKeyStore> token = std::make_shared<MemoryKeyStore>();
   ModelServer server{loop};
   SimNetwork network{loop, server};
   Controllers controllers{loop, server};

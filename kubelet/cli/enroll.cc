@@ -135,10 +135,15 @@ int Enroll(const std::vector<std::string>& args) {
   flags.node_name = kubelet::NodeName(flags.node_name);
   if (const absl::Status checked = CheckFlags(flags); !checked.ok()) return Fail(checked, kExitUsage);
 
-  const auto output = base::RunWithLimit(kLimit, [flags] { return Enrollment(flags).Run(); });
-  if (!output) return Fail(absl::DeadlineExceededError("the key store or the disk does not answer"));
-  if (!output->ok()) return Fail(output->status());
-  Print(**output);
+  const auto enroll = [flags]() -> absl::Status {
+    MOORING_ASSIGN(const std::string output, Enrollment(flags).Run());
+    Print(output);
+    return absl::OkStatus();
+  };
+  const absl::Status status =
+      base::RunWithLimit(enroll, kLimit)
+          .value_or(absl::DeadlineExceededError("the key store or the disk does not answer"));
+  if (!status.ok()) return Fail(status);
   return 0;
 }
 
