@@ -166,7 +166,8 @@ absl::StatusOr<std::unique_ptr<CertificateManager>> CertificateManager::Start(Op
     State& state = *owned;
     MOORING_ASSIGN(state.session, kube::Session::Open(options.kubeconfig, state.hooks.log(),
                                                       state.directory ? state.directory->files()
-                                                                      : base::RealFiles(), KeyStoreOf(options)));
+                                                                      : base::RealFiles(),
+                                                      KeyStoreOf(options)));
     if (state.directory) MOORING_TRY(state.directory->Lock());
     kube::Session& session = *state.session;
     session.Keep(

@@ -49,8 +49,10 @@ TEST(Demo, ShowsAReadyNodeAndItsHealthThroughTheApiServer) {
 }
 
 TEST(Demo, WithATpmShowsAThiefLeftPendingAndAMachineThatReturns) {
-  const std::string out = Output({DataPath("e2e/demo"), "--tpm", "--once", "--program", MooringPath()});
-  EXPECT_THAT(out, testing::ContainsRegex("demo: sha256:.*listed with another key.*have expired.*node/demo +Ready"));
+  const std::string out =
+      Output({DataPath("e2e/demo"), "--tpm", "--once", "--program", MooringPath()});
+  EXPECT_THAT(out, testing::ContainsRegex(
+                       "demo: sha256:.*listed with another key.*have expired.*node/demo +Ready"));
 }
 
 TEST(Demo, PrintsACommandThatReachesItsClusterAndEndsOnCtrlC) {

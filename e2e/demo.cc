@@ -40,8 +40,9 @@ class Demo {
 
   absl::Status Run(bool tpm) {
     // With a TPM, certificates last ten seconds, so that the demo can outlast one.
-    MOORING_ASSIGN(cluster_, Cluster::Start({.approve_renewals = !tpm,
-                                             .signing_duration = tpm ? kShortLifetime : absl::Hours(8760)}));
+    MOORING_ASSIGN(cluster_,
+                   Cluster::Start({.approve_renewals = !tpm,
+                                   .signing_duration = tpm ? kShortLifetime : absl::Hours(8760)}));
     ReportStep(
         "etcd, kube-apiserver and kube-controller-manager run in a private network namespace");
 
@@ -89,16 +90,18 @@ class Demo {
     return directory + "/machines.yaml";
   }
 
-  absl::StatusOr<std::unique_ptr<Process>> StartNode(const std::string& root, const std::string& key_store) {
-    return Process::Start({{program_, "run", "--bootstrap-kubeconfig", bootstrap_, "--root-dir", root,
-                            "--hostname-override", kName, "--node-ip", cluster::kHostAddress,
-                            "--client-ca-file", cluster_->ca_file(), "--rotate-server-certificates",
-                            "--key-store", key_store}});
+  absl::StatusOr<std::unique_ptr<Process>> StartNode(const std::string& root,
+                                                     const std::string& key_store) {
+    return Process::Start(
+        {{program_, "run", "--bootstrap-kubeconfig", bootstrap_, "--root-dir", root,
+          "--hostname-override", kName, "--node-ip", cluster::kHostAddress, "--client-ca-file",
+          cluster_->ca_file(), "--rotate-server-certificates", "--key-store", key_store}});
   }
 
   absl::Status Join() {
     MOORING_ASSIGN(node_, StartNode(root_, key_store_));
-    MOORING_TRY(Await(*node_, "it has a client certificate", [&] { return HasCertificate("client"); }));
+    MOORING_TRY(
+        Await(*node_, "it has a client certificate", [&] { return HasCertificate("client"); }));
     MOORING_TRY(Await(*node_, "its Node is Ready", [&] {
       const cluster::Json node = cluster_->admin().Get(kPath).json();
       return node["status"]["conditions"].Find("type", "Ready")["status"].str() == "True";
@@ -115,10 +118,12 @@ class Demo {
     MOORING_TRY(other_tpm.Start());
     MOORING_ASSIGN(std::unique_ptr<Process> thief, StartNode(copy, other_tpm.key_store()));
     ReportStep("the machine is switched off, and a thief boots a copy of its disk, with the token");
-    const std::vector<std::string> events = {"get", "events", "--field-selector=reason=ApprovalPending",
+    const std::vector<std::string> events = {"get", "events",
+                                             "--field-selector=reason=ApprovalPending",
                                              "-o=jsonpath={.items[0].message}"};
     MOORING_TRY(Await(*thief, "the thief's CSR stays pending", [&] {
-      return absl::StrContains(cluster_->Kubectl(events).value_or(cluster::Outcome()).out, "Machine:");
+      return absl::StrContains(cluster_->Kubectl(events).value_or(cluster::Outcome()).out,
+                               "Machine:");
     }));
     MOORING_TRY(Show("kubectl get events", cluster_->Kubectl(events)));
     std::cout << "\n";
@@ -153,7 +158,9 @@ class Demo {
 
   bool HasCertificate(const std::string& kind) const {
     const auto chain = base::ParseCertificates(
-        base::RealFiles()->Read(absl::StrCat(root_, "/pki/kubelet-", kind, "-current.pem")).value_or(""));
+        base::RealFiles()
+            ->Read(absl::StrCat(root_, "/pki/kubelet-", kind, "-current.pem"))
+            .value_or(""));
     return chain.ok() && absl::Now() < chain->front().not_after;
   }
 

@@ -37,9 +37,9 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
   for (const std::string& note : options.notes) log.Info(note);
   for (const std::string& warning : options.warnings) log.Warning(warning);
 
-  env_ = std::make_unique<base::Env>(loop, cert_dir_.files(), base::RandomKeys(), log,
-                                     base::KeyStoreConfig{options.key_store,
-                                                          options.custom_key_store, options.cert_dir});
+  env_ = std::make_unique<base::Env>(
+      loop, cert_dir_.files(), base::RandomKeys(), log,
+      base::KeyStoreConfig{options.key_store, options.custom_key_store, options.cert_dir});
   transport_ = kube::NewRealTransport(loop);
   member_ = std::make_unique<Member>(Member::Wiring{.env = *env_,
                                                     .transport = *transport_,

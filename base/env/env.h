@@ -21,7 +21,8 @@ struct Env {
       const Logger& log, KeyStoreConfig key_store = {})
       : loop(loop),
         files(std::move(files)),
-        keys(std::make_shared<KeyRing>(this->files, std::move(software_keys), std::move(key_store))),
+        keys(
+            std::make_shared<KeyRing>(this->files, std::move(software_keys), std::move(key_store))),
         log(log),
         waits(loop, log),
         cluster_clock(loop),

@@ -360,7 +360,8 @@ class EpollServer final : public HttpServer {
 
     uint32_t events = next == Next::kAwaitWritable ? EPOLLOUT : EPOLLIN;
     // A plain client may close its half and still want the response, as netcat does.
-    if (next == Next::kRoute || next == Next::kSign) events = options_.tls ? uint32_t{EPOLLRDHUP} : 0;
+    if (next == Next::kRoute || next == Next::kSign)
+      events = options_.tls ? uint32_t{EPOLLRDHUP} : 0;
     Watch(EPOLL_CTL_MOD, connection.stream()->descriptor(), id, events | EPOLLONESHOT);
     WakeBy(connection.deadline());
     if (next == Next::kRoute) Route(id, client);

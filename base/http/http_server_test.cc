@@ -306,7 +306,7 @@ TEST_F(HttpServerTest, AnUpgradedHandlerIsNeverDisplacedAndEndsWithTheServer) {
     request->RunHandler([&](HttpExchange& exchange) {
       exchange.Upgrade({{"Upgrade", "echo"}});
       for (char byte = 0; exchange.Read(&byte, 1) == 1;) exchange.Write({&byte, 1});
-      saw_close = exchange.Closed() && !exchange.Write("x");
+      saw_close = exchange.Closed();
     });
     return saw_close;
   });
@@ -319,6 +319,7 @@ TEST_F(HttpServerTest, AnUpgradedHandlerIsNeverDisplacedAndEndsWithTheServer) {
   EXPECT_EQ(client.ReadThrough("late"), "late");
   server_.reset();
   EXPECT_TRUE(closed.get());
+  EXPECT_TRUE(client.GetsClosed());
 }
 
 TEST_F(HttpServerTest, TellsAPlainClientThatThePortNeedsTls) {

@@ -23,10 +23,11 @@ struct ReceivedRequest {
 //
 //   kHandshake -> kReading -> kPending -> kWriting or kInHandler -> kReading or kDraining
 //
-// If the server's key is in a key store, kHandshake is interrupted by kSigning. In kReading it is idle or has part of a request. In kPending the router has the request. In
-// kInHandler another thread reads and writes the stream. In kDraining it has sent everything, and
-// discards input until the client closes: closing a socket that has unread input would reset the
-// connection, and the client could lose the response.
+// If the server's key is in a key store, kHandshake is interrupted by kSigning. In kReading it is
+// idle or has part of a request. In kPending the router has the request. In kInHandler another
+// thread reads and writes the stream. In kDraining it has sent everything, and discards input until
+// the client closes: closing a socket that has unread input would reset the connection, and the
+// client could lose the response.
 class ServerConnection {
  public:
   enum class State { kHandshake, kSigning, kReading, kPending, kWriting, kInHandler, kDraining };
@@ -51,7 +52,8 @@ class ServerConnection {
   const std::string* body() const { return body_.get(); }
   size_t body_bytes() const { return body_ ? body_->size() : 0; }
 
-  // Does a bounded amount of whatever the state calls for. Not for kSigning, kPending or kInHandler.
+  // Does a bounded amount of whatever the state calls for. Not for kSigning, kPending or
+  // kInHandler.
   Next Advance();
   // Gives up the request after Advance has returned kRoute.
   ReceivedRequest TakeRequest();

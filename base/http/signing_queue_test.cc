@@ -34,7 +34,8 @@ TEST(SigningQueue, SignsOneAtATimeAndLetsAddressesTakeTurns) {
   queue.Remove(2);
 
   while (signatures.size() < 4) {
-    const Task task = inbox->Await([](const Task& posted) { return posted != nullptr; }, absl::Minutes(1));
+    const Task task =
+        inbox->Await([](const Task& posted) { return posted != nullptr; }, absl::Minutes(1));
     ASSERT_TRUE(task);
     inbox->Set(nullptr);
     task();

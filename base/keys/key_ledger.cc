@@ -51,7 +51,8 @@ absl::StatusOr<KeyLocations> RecordedKeys(Files& files, const std::string& direc
 absl::Status DropMentionedKeys(Files& files, const std::string& directory, KeyLocations& keys) {
   MOORING_ASSIGN(const std::vector<std::string> entries, ListIfPresent(files, directory));
   for (const std::string& entry : entries) {
-    if (entry.front() == '.' || !(absl::StrContains(entry, ".pem") || absl::StrContains(entry, ".key")))
+    if (entry.front() == '.' ||
+        !(absl::StrContains(entry, ".pem") || absl::StrContains(entry, ".key")))
       continue;
     const absl::StatusOr<std::string> text = files.Read(JoinPath(directory, entry));
     if (absl::IsNotFound(text.status())) continue;

@@ -112,7 +112,8 @@ void KeyRing::Notify() {
 }
 
 // A name is used again after a failure, or a store that is away for days would fill the ledger.
-std::pair<std::string, bool> KeyRing::ReserveName(const std::string& fresh, const std::string& location,
+std::pair<std::string, bool> KeyRing::ReserveName(const std::string& fresh,
+                                                  const std::string& location,
                                                   const std::string& directory) {
   const MutexLock lock(mutex_);
   for (auto& [name, made] : made_) {

@@ -20,7 +20,8 @@ using testing::HasSubstr;
 class KeyRingTest : public testing::Test {
  protected:
   std::shared_ptr<KeyRing> NewProcess(const std::string& key_store = "") {
-    return std::make_shared<KeyRing>(files_, RandomKeys(), KeyStoreConfig{key_store, token_, "/pki"});
+    return std::make_shared<KeyRing>(files_, RandomKeys(),
+                                     KeyStoreConfig{key_store, token_, "/pki"});
   }
   void Store(const std::string& name, const Signer& key) {
     ASSERT_TRUE(ReplaceFile(*files_, "/pki/" + name, key.StoredForm(), 0600).ok());
@@ -41,7 +42,8 @@ TEST_F(KeyRingTest, AStoredReferenceLoadsWithoutTheTokenAndSignsOnceItIsBound) {
   const auto bound = NewProcess()->Bind(key);
   EXPECT_TRUE(absl::IsUnavailable(bound->Sign(kEcdsaP256Sha256, "m").status()));
   token_->absent = false;
-  EXPECT_TRUE(VerifyP256(key->public_key(), Sha256("m"), bound->Sign(kEcdsaP256Sha256, "m").value()));
+  EXPECT_TRUE(
+      VerifyP256(key->public_key(), Sha256("m"), bound->Sign(kEcdsaP256Sha256, "m").value()));
   token_->Clear();
   EXPECT_TRUE(absl::IsNotFound(bound->Sign(kEcdsaP256Sha256, "m").status()));
 }
@@ -110,7 +112,8 @@ TEST_F(KeyRingTest, AKeyIsSoughtWhereItCouldBe) {
   using List = std::vector<std::string>;
   EXPECT_EQ(locations("file", "tpm:swtpm:path=/a"), List{"tpm:swtpm:path=/a"});
   EXPECT_EQ(locations("tpm", "tpm:swtpm:path=/a"), List{"tpm"});
-  EXPECT_EQ(locations("pkcs11:token=b", "pkcs11:token=a"), (List{"pkcs11:token=b", "pkcs11:token=a"}));
+  EXPECT_EQ(locations("pkcs11:token=b", "pkcs11:token=a"),
+            (List{"pkcs11:token=b", "pkcs11:token=a"}));
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace {
 
 // Differs after the file has been written or touched.
 std::string VersionOf(const std::string& path) {
-  struct stat info {};
+  struct stat info{};
   stat(path.c_str(), &info);
   return absl::StrCat(path, " ", info.st_ino, " ", info.st_mtim.tv_sec, ".", info.st_mtim.tv_nsec,
                       "\n");

@@ -10,7 +10,9 @@ namespace {
 
 class PinFileTest : public testing::Test {
  protected:
-  void Write(const std::string& text) { ASSERT_TRUE(ReplaceFile(*RealFiles(), path_, text, 0600).ok()); }
+  void Write(const std::string& text) {
+    ASSERT_TRUE(ReplaceFile(*RealFiles(), path_, text, 0600).ok());
+  }
   PinFile NewProcess() { return {path_, RealFiles(), directory_.path() + "/record"}; }
 
   const TempDirectory directory_;
@@ -18,7 +20,9 @@ class PinFileTest : public testing::Test {
 };
 
 TEST_F(PinFileTest, ReadsAFileAsEditorsSaveIt) {
-  for (const std::string text : {"12 34", "12 34\n", "12 34\r\n", "\xef\xbb\xbf" "12 34\r\n\r\n"}) {
+  for (const std::string text : {"12 34", "12 34\n", "12 34\r\n",
+                                 "\xef\xbb\xbf"
+                                 "12 34\r\n\r\n"}) {
     Write(text);
     EXPECT_EQ(NewProcess().Read().value(), "12 34");
   }

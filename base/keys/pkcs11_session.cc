@@ -90,7 +90,8 @@ absl::Status Pkcs11Session::Open() {
   }
   const CK_FUNCTION_LIST& api = *module_.functions;
   CK_C_INITIALIZE_ARGS arguments{.flags = CKF_OS_LOCKING_OK};
-  if (const CK_RV result = api.C_Initialize(&arguments); result != CKR_CRYPTOKI_ALREADY_INITIALIZED) {
+  if (const CK_RV result = api.C_Initialize(&arguments);
+      result != CKR_CRYPTOKI_ALREADY_INITIALIZED) {
     MOORING_TRY(CheckPkcs11(result, "C_Initialize"));
     module_.ours = true;
   }

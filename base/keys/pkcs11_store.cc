@@ -66,11 +66,10 @@ absl::StatusOr<std::string> GenerateKey(const Api& api, CK_SESSION_HANDLE sessio
   CK_MECHANISM mechanism{.mechanism = CKM_EC_KEY_PAIR_GEN};
   CK_OBJECT_HANDLE public_key = CK_INVALID_HANDLE;
   CK_OBJECT_HANDLE private_key = CK_INVALID_HANDLE;
-  MOORING_TRY(CheckPkcs11(
-      api.C_GenerateKeyPair(session, &mechanism, public_template.data(), public_template.size(),
-                            private_template.data(), private_template.size(), &public_key,
-                            &private_key),
-      "C_GenerateKeyPair"));
+  MOORING_TRY(CheckPkcs11(api.C_GenerateKeyPair(session, &mechanism, public_template.data(),
+                                                public_template.size(), private_template.data(),
+                                                private_template.size(), &public_key, &private_key),
+                          "C_GenerateKeyPair"));
   const absl::Cleanup drop_public = [&] { api.C_DestroyObject(session, public_key); };
 
   std::array<uint8_t, 4 * kNumberSize> point{};

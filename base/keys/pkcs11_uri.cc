@@ -15,8 +15,7 @@ namespace mooring::base {
 namespace {
 
 constexpr absl::string_view kTokenAttributes[] = {
-    "token",   "manufacturer",     "model",            "serial",
-    "slot-id", "slot-description", "slot-manufacturer"};
+    "token", "manufacturer", "model", "serial", "slot-id", "slot-description", "slot-manufacturer"};
 
 absl::Status Take(absl::string_view name, std::string value, Pkcs11Uri& uri) {
   if (name == "module-path") {

@@ -144,9 +144,9 @@ class Connection {
                                  .details = {.ecdsa = {.hashAlg = TPM2_ALG_SHA256}}};
     const TPMT_TK_HASHCHECK no_ticket{.tag = TPM2_ST_HASHCHECK, .hierarchy = TPM2_RH_NULL};
     TPMT_SIGNATURE result{};
-    MOORING_TRY(
-        Repair(tss_.sign(sys(), key_, &kEmptyPassword, &digest, &scheme, &no_ticket, &result, nullptr),
-               "TPM2_Sign"));
+    MOORING_TRY(Repair(
+        tss_.sign(sys(), key_, &kEmptyPassword, &digest, &scheme, &no_ticket, &result, nullptr),
+        "TPM2_Sign"));
     return EncodeEcdsaSignature(View(result.signature.ecdsa.signatureR),
                                 View(result.signature.ecdsa.signatureS));
   }

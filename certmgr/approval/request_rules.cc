@@ -45,8 +45,8 @@ RuleResult CheckUsages(const std::vector<std::string>& usages, const std::string
   // Older kubelets ask for this with any key, and the signer takes both sets.
   distinct.erase("key encipherment");
   if (distinct == std::set<std::string>{"digital signature", purpose}) return {};
-  return Result(Outcome::kFail, "the usages are ", QuoteSome(usages), ", not digital signature and ",
-                purpose, ", with or without key encipherment");
+  return Result(Outcome::kFail, "the usages are ", QuoteSome(usages),
+                ", not digital signature and ", purpose, ", with or without key encipherment");
 }
 
 RuleResult CheckKeyStrength(const base::CertificateRequest& parsed) {

@@ -15,7 +15,6 @@
 namespace mooring::approver {
 namespace {
 
-
 // One request and all that it is judged against.
 struct Case {
   const Policy::Settings& settings;

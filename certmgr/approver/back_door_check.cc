@@ -31,7 +31,8 @@ std::string Question(const std::string& user, const std::vector<std::string>& gr
 }  // namespace
 
 BackDoorCheck::BackDoorCheck(base::Env& env, kube::Client& client) : env_(env), client_(client) {
-  Add({"system:authenticated", "system:bootstrappers", "system:bootstrappers:mooring:machines"}, "");
+  Add({"system:authenticated", "system:bootstrappers", "system:bootstrappers:mooring:machines"},
+      "");
 }
 
 void BackDoorCheck::AddRequester(const api::CsrSpec& spec) {

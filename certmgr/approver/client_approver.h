@@ -18,8 +18,8 @@
 namespace mooring::approver {
 
 // Judges nodes' client CSRs by their evidence, and follows the files that say which machines are
-// known. All machines may share one token, so a CSR that proves its machine goes into that machine's
-// own lane, and only the others into the token's. Used on the loop.
+// known. All machines may share one token, so a CSR that proves its machine goes into that
+// machine's own lane, and only the others into the token's. Used on the loop.
 class ClientApprover {
  public:
   struct Options {

@@ -99,14 +99,16 @@ std::string CertificateProblem(const Case& c) {
 // A line in the list outranks the CA, so that one machine can be shut out.
 RuleResult Machine(const Case& c) {
   const std::string node = Quote(c.node_name);
-  const std::string add = absl::StrCat("add the line \"",
-                                       certmgr::MachineLine(c.node_name, c.evidence->public_key),
-                                       "\" to the --machines file");
+  const std::string add =
+      absl::StrCat("add the line \"", certmgr::MachineLine(c.node_name, c.evidence->public_key),
+                   "\" to the --machines file");
   if (const auto& list = c.machines.fingerprints; list && list->contains(c.node_name)) {
     const std::string& listed = list->at(c.node_name);
     if (listed == certmgr::Fingerprint(c.evidence->public_key)) return {};
-    if (listed == kRevoked) return Result(Outcome::kWait, "machine ", node, " is listed as revoked");
-    return Result(Outcome::kWait, "machine ", node, " is listed with another key; if `mooring enroll` ",
+    if (listed == kRevoked)
+      return Result(Outcome::kWait, "machine ", node, " is listed as revoked");
+    return Result(Outcome::kWait, "machine ", node,
+                  " is listed with another key; if `mooring enroll` ",
                   "there shows that it has this new one, remove its line and ", add);
   }
   const std::string problem = c.machines.ca ? CertificateProblem(c) : "it is not listed";

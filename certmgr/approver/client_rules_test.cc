@@ -42,15 +42,21 @@ class ClientRules : public testing::Test {
   }
 
   api::Csr Attested(api::Csr csr = Unsigned(), const std::vector<std::string>& chain = {}) {
-    Annotation(csr) = certmgr::Evidence::Sign(csr, *key_, chain, absl::FromUnixSeconds(kNow))->Format();
+    Annotation(csr) =
+        certmgr::Evidence::Sign(csr, *key_, chain, absl::FromUnixSeconds(kNow))->Format();
     return csr;
   }
 
-  void List(const std::string& text) { machines_ = Machines::Parse({.list_file = "m"}, {text}).value(); }
-  Verdict Judge(const api::Csr& csr) const { return JudgeClientCsr(csr, machines_, kLimit).verdict; }
+  void List(const std::string& text) {
+    machines_ = Machines::Parse({.list_file = "m"}, {text}).value();
+  }
+  Verdict Judge(const api::Csr& csr) const {
+    return JudgeClientCsr(csr, machines_, kLimit).verdict;
+  }
   std::string Result(const api::Csr& csr) const {
     const Verdict verdict = Judge(csr);
-    return absl::StrCat(DecisionName(verdict.decision), verdict.rule.empty() ? "" : " ", verdict.rule);
+    return absl::StrCat(DecisionName(verdict.decision), verdict.rule.empty() ? "" : " ",
+                        verdict.rule);
   }
 
   void SetUp() override { List(line_); }
@@ -101,11 +107,13 @@ TEST_F(ClientRules, GoodEvidenceExcusesNoBadRequest) {
       {{.common_name = "system:node:"}, "deny Requester"},
       {{.common_name = "system:node:other"}, "pending Machine"},
       {{.common_name = name, .sans = {"edge"}}, "deny AlternativeNames"},
-      {{.common_name = name, .organizations = {"system:nodes", "system:masters"}}, "deny Organization"},
+      {{.common_name = name, .organizations = {"system:nodes", "system:masters"}},
+       "deny Organization"},
       {{.common_name = name, .key = sim::TestKey::kRsa1024}, "deny KeyStrength"},
       {{.common_name = name, .ca = true}, "deny NotCA"},
       {{.common_name = name, .forged = true}, "deny Signature"}};
-  for (const auto& [request, result] : cases) EXPECT_EQ(Result(Attested(Unsigned(request))), result);
+  for (const auto& [request, result] : cases)
+    EXPECT_EQ(Result(Attested(Unsigned(request))), result);
   api::Csr csr = Unsigned();
   csr.mutable_spec()->set_expiration_seconds(kLimit + 1);
   EXPECT_EQ(Result(Attested(csr)), "deny Lifetime");
@@ -129,7 +137,8 @@ TEST_F(ClientRules, AFactorysCaAdmitsOnlyTheKeyAndNameThatItCertified) {
   const sim::TestCertificate root = sim::MakeCa({.common_name = "root"});
   const sim::TestCertificate line = sim::MakeCa({.common_name = "line"}, &root);
   const sim::TestCertificate stranger = sim::MakeCa({.common_name = "line"});
-  const auto result = [&](const sim::TestCertificateSpec& spec, const sim::TestCertificate& issuer) {
+  const auto result = [&](const sim::TestCertificateSpec& spec,
+                          const sim::TestCertificate& issuer) {
     return Result(Attested(Unsigned(), {sim::MakeCertificate(spec, &issuer).der, issuer.der}));
   };
   machines_ = Machines::Parse({.ca_file = "ca"}, {root.pem}).value();
@@ -138,8 +147,10 @@ TEST_F(ClientRules, AFactorysCaAdmitsOnlyTheKeyAndNameThatItCertified) {
   EXPECT_EQ(result(good, stranger), "pending Machine");
   EXPECT_EQ(result({.common_name = "other", .key = key_}, line), "pending Machine");
   EXPECT_EQ(result({.common_name = "edge"}, line), "pending Machine");
-  EXPECT_EQ(result({.common_name = "edge", .not_after = absl::FromUnixSeconds(kNow - 1), .key = key_}, line),
-            "pending Machine");
+  EXPECT_EQ(
+      result({.common_name = "edge", .not_after = absl::FromUnixSeconds(kNow - 1), .key = key_},
+             line),
+      "pending Machine");
   EXPECT_EQ(Result(Attested()), "pending Machine");
 
   machines_ = Machines::Parse({"m", "ca"}, {std::string("edge: revoked"), root.pem}).value();
@@ -154,7 +165,8 @@ TEST_F(ClientRules, TheListIsReadAsPeopleSaveIt) {
     List(text);
     EXPECT_EQ(Result(Attested()), "approve") << text;
   }
-  for (const std::string text : {"a: revoked\nedge: sha256:12", "a: revoked\nedge:", "a: revoked\ne dge: revoked"}) {
+  for (const std::string text :
+       {"a: revoked\nedge: sha256:12", "a: revoked\nedge:", "a: revoked\ne dge: revoked"}) {
     EXPECT_THAT(std::string(Machines::Parse({.list_file = "m"}, {text}).status().message()),
                 HasSubstr("m:2"));
   }

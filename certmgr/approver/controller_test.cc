@@ -11,8 +11,8 @@
 #include "base/event/signal.h"
 #include "base/event/testing/sim_loop.h"
 #include "base/fs/testing/sim_disk.h"
-#include "base/pki/testing/test_requests.h"
 #include "base/pki/testing/seeded_keys.h"
+#include "base/pki/testing/test_requests.h"
 #include "certmgr/machine/evidence.h"
 #include "gtest/gtest.h"
 #include "kube/api/api.h"
@@ -88,7 +88,7 @@ class ControllerTest : public testing::Test {
   void Start(const std::string& inventory = "") {
     const PolicyOptions options{.use_inventory = !inventory.empty(),
                                 .trust_node_status = inventory.empty()};
-    controller_.emplace(env_, server_, 
+    controller_.emplace(env_, server_,
                         Controller::Options{.serving = Policy::Create(options).value(),
                                             .view = {.inventory_file = inventory}});
   }
@@ -294,9 +294,10 @@ TEST_F(ControllerTest, AFloodFromTheSharedTokenDelaysNoListedMachine) {
   }
   const MachineSources sources{.list_file = "/machines"};
   disk_->Put(sources.list_file, certmgr::MachineLine("edge", key->public_key()));
-  controller_.emplace(env_, server_,
-                      Controller::Options{.clients = ClientApprover::Options{
-                                              sources, Machines::Read(*disk_, sources).value(), 3600}});
+  controller_.emplace(
+      env_, server_,
+      Controller::Options{.clients = ClientApprover::Options{
+                              sources, Machines::Read(*disk_, sources).value(), 3600}});
   loop_.RunFor(absl::Milliseconds(100));
   EXPECT_LT(server_.verdicts.size(), 50);
   EXPECT_TRUE(std::ranges::any_of(server_.verdicts, [](const api::Csr& csr) {

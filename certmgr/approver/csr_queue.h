@@ -16,8 +16,8 @@
 
 namespace mooring::approver {
 
-// Watches one signer's CSRs, and sorts the unsettled ones into lanes, where they are judged. It does
-// so as each arrives, without waiting for the end of a list. Used on the loop.
+// Watches one signer's CSRs, and sorts the unsettled ones into lanes, where they are judged. It
+// does so as each arrives, without waiting for the end of a list. Used on the loop.
 class CsrQueue {
  public:
   struct Callbacks {

@@ -28,7 +28,8 @@ absl::Status ParseList(const std::string& text, const std::string& file, Machine
     const std::string value = absl::AsciiStrToLower(entry.String().value_or(""));
     if (!IsFingerprint(value) && value != kRevoked) {
       return entry.Error(
-          "must be sha256: and 64 hex digits, as `mooring enroll` prints them, or the word revoked");
+          "must be sha256: and 64 hex digits, as `mooring enroll` prints them, or the word "
+          "revoked");
     }
     fingerprints[name] = value;
   }
@@ -47,7 +48,8 @@ absl::StatusOr<Machines> Machines::Parse(const MachineSources& sources,
                                          const std::vector<absl::StatusOr<std::string>>& texts) {
   for (const absl::StatusOr<std::string>& text : texts) MOORING_TRY(text.status());
   Machines machines;
-  if (!sources.list_file.empty()) MOORING_TRY(ParseList(*texts.front(), sources.list_file, machines));
+  if (!sources.list_file.empty())
+    MOORING_TRY(ParseList(*texts.front(), sources.list_file, machines));
   if (sources.ca_file.empty()) return machines;
   auto ca = base::TrustBundle::Parse(*texts.back());
   if (!ca.ok()) return base::Within(sources.ca_file, ca.status());

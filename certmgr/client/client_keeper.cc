@@ -170,6 +170,12 @@ class ClientKeeper final : public Keeper {
   void Reconcile() {
     if (!stored_) return;
     UpdateCluster();
+    // A credential whose key is lost will not be accepted again once its connection has gone.
+    if (in_use_ && HasLostKey(*in_use_) &&
+        std::ranges::count(env_.waits.List(), base::Reason("HandshakeNotSigned"), &Wait::reason) >
+            0) {
+      acceptance_.NoteSwitched();
+    }
     const ClientPlan plan = PlanClientCredential(Situation());
     if (!slot_.loaded() || !SameCredential(plan.choice.winner, in_use_)) {
       plan.choice.LogLosers(env_.log);
@@ -184,13 +190,14 @@ class ClientKeeper final : public Keeper {
                        .pair_required = false,
                        .ca_changed = cas_.ca_changed(),
                        .no_credential = !works};
-    // A connection that is open outlives its key, and may be the only way left to ask for another.
-    const bool still_connected =
-        in_use_ && HasLostKey(*in_use_) && acceptance_.accepted();
+    // A connection that is open outlives its key, and can ask for another without a token.
+    const bool still_connected = in_use_ && HasLostKey(*in_use_) && acceptance_.accepted();
+    const bool bootstraps = plan.action == ClientPlan::Action::kBootstrap && !still_connected;
     if (works || still_connected) goal.requester = {&client_, config_.kubeconfig};
-    if (plan.action == ClientPlan::Action::kBootstrap) goal.requester = StartBootstrapClient();
+    if (bootstraps) goal.requester = StartBootstrapClient();
     rotator_.SetGoal(std::move(goal));
-    if (plan.action != ClientPlan::Action::kBootstrap) bootstrap_client_.reset();
+    if (!bootstraps) bootstrap_client_.reset();
+    if (still_connected) waker_.After(absl::Seconds(1));
 
     // Dates pass and clocks are set with no event to say so.
     if (!acceptance_.accepted()) waker_.PollWallClock();

@@ -7,6 +7,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/pki/key_reference.h"
 #include "base/util/try.h"
 #include "certmgr/store/pair_store.h"
 
@@ -119,7 +120,12 @@ absl::StatusOr<std::shared_ptr<const base::KeyPair>> CsrTemplate::Accept(
       (Has(purpose.usages, "server auth") && !leaf.server_auth)) {
     return absl::DataLossError("it lacks a requested usage");
   }
-  return std::make_shared<const base::KeyPair>(base::KeyPair{std::move(chain), key});
+  // Like a pair from a file it only refers to a key in a store, so that a copy does not keep that
+  // key.
+  const base::KeyReference* reference = key->reference();
+  return std::make_shared<const base::KeyPair>(base::KeyPair{
+      std::move(chain),
+      reference != nullptr ? std::make_shared<base::ReferencedKey>(*reference) : key});
 }
 
 }  // namespace mooring::certmgr

@@ -27,7 +27,8 @@ Signed SignWithEvidence(const CsrTemplate& request, const base::Signer* machine_
   if (!csr.ok() || machine_key == nullptr) return {std::move(csr)};
   const absl::StatusOr<Evidence> evidence = Evidence::Sign(*csr, *machine_key, chain, now);
   if (!evidence.ok()) {
-    return {base::Within("the machine key", evidence.status()), absl::IsNotFound(evidence.status())};
+    return {base::Within("the machine key", evidence.status()),
+            absl::IsNotFound(evidence.status())};
   }
   (*csr->mutable_metadata()->mutable_annotations())[kEvidenceAnnotation] = evidence->Format();
   return {std::move(csr)};

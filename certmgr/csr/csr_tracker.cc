@@ -70,7 +70,8 @@ void CsrTracker::Reconcile() {
 void CsrTracker::AskTime() {
   work_ = requester_.client->Call({.target = "/version", .accept = std::string(kube::kJson)},
                                   [this](const absl::StatusOr<std::string>& reply) {
-                                    asked_time_ = reply.ok() || kube::HttpStatus(reply.status()) != 0;
+                                    asked_time_ =
+                                        reply.ok() || kube::HttpStatus(reply.status()) != 0;
                                     if (asked_time_) {
                                       waker_.Soon();
                                     } else {
@@ -152,7 +153,8 @@ void CsrTracker::JudgeUnapproved() {
   const std::string& filer = unapproved_->spec().username();
   if (!requester_.token_user.empty() && absl::StartsWith(filer, kTokenUserPrefix) &&
       filer != requester_.token_user) {
-    return Finish({.kind = Answer::Kind::kSuperseded, .text = "an earlier bootstrap token filed it"});
+    return Finish(
+        {.kind = Answer::Kind::kSuperseded, .text = "an earlier bootstrap token filed it"});
   }
   if (!signer_.HasPresentEvidence(*unapproved_)) {
     return Finish({.kind = Answer::Kind::kSuperseded,

@@ -51,8 +51,9 @@ bool Evidence::Covers(const api::Csr& csr) const {
 }
 
 std::string Evidence::Format() const {
-  std::string text = absl::StrCat("v1.", absl::ToUnixSeconds(time), ".",
-                                  absl::Base64Escape(public_key), ".", absl::Base64Escape(signature));
+  std::string text =
+      absl::StrCat("v1.", absl::ToUnixSeconds(time), ".", absl::Base64Escape(public_key), ".",
+                   absl::Base64Escape(signature));
   for (const std::string& der : chain) absl::StrAppend(&text, ".", absl::Base64Escape(der));
   return text;
 }

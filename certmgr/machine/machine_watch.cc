@@ -38,7 +38,8 @@ void MachineWatch::OnFiles(const std::vector<absl::StatusOr<std::string>>& texts
   const auto key = texts[0].ok() ? ParseMachineKey(*texts[0]) : texts[0].status();
   key_ = env_.keys->Bind(key.value_or(nullptr));
   if (!key.ok() && !absl::IsNotFound(key.status()))
-    env_.log.Warning("The machine key does not load", {{"path", paths_.key}, {"err", key.status()}});
+    env_.log.Warning("The machine key does not load",
+                     {{"path", paths_.key}, {"err", key.status()}});
   if (texts[0].ok() && !key.ok()) Replace(env_.keys->location());
   if (key_ && !absl::IsNotFound(texts[1].status())) {
     const auto chain = texts[1].ok() ? ParseMachineChain(*texts[1], *key_) : texts[1].status();

@@ -15,7 +15,8 @@
 namespace mooring::certmgr {
 
 // Follows a machine key's files while a CSR needs them, so that a running node can be enrolled. It
-// replaces a key that is damaged or gone, which an operator then has to list anew. Used on the loop.
+// replaces a key that is damaged or gone, which an operator then has to list anew. Used on the
+// loop.
 class MachineWatch {
  public:
   // `changed` is called when any of the four results below may have changed.

@@ -130,8 +130,9 @@ bool Rotator::RotationNeeded() const {
   if (forced_ || goal_.no_credential) return true;
   if (!slot_.pair()) return goal_.pair_required;
   if (!slot_.next_rotation()) return false;
-  return goal_.ca_changed || !KeyIsFit(env_, *slot_.pair()->key) || !PairHasGoalNames() || !InDate(*slot_.pair(), Now()) ||
-         Now() >= *slot_.next_rotation() || env_.loop.Mono() >= monotonic_rotation_;
+  return goal_.ca_changed || !KeyIsFit(env_, *slot_.pair()->key) || !PairHasGoalNames() ||
+         !InDate(*slot_.pair(), Now()) || Now() >= *slot_.next_rotation() ||
+         env_.loop.Mono() >= monotonic_rotation_;
 }
 
 bool Rotator::PairHasGoalNames() const {

@@ -176,7 +176,8 @@ class SelfSignedKeeper final : public Keeper {
     waker_.At(*slot_.next_rotation() - env_.cluster_clock.skew());
   }
 
-  // A key in a file that appeared later may be an operator's, whose certificate is yet to be copied.
+  // A key in a file that appeared later may be an operator's, whose certificate is yet to be
+  // copied.
   void RetireUnfitKey() {
     if (!key_ || KeyIsFit(env_, *key_)) return;
     if (key_->reference() == nullptr && key_->public_key() != generated_at_start_) return;
@@ -240,9 +241,8 @@ class SelfSignedKeeper final : public Keeper {
   void Save() {
     work_ = base::Compute(
         env_, base::FileOperation("writing", paths_[0]),
-        [files = env_.files, directory = config_.cert_dir, pair = slot_.pair(), retired = retired_] {
-          return SaveSelfSigned(*files, directory, *pair, retired);
-        },
+        [files = env_.files, directory = config_.cert_dir, pair = slot_.pair(),
+         retired = retired_] { return SaveSelfSigned(*files, directory, *pair, retired); },
         [this](const absl::Status& status) {
           if (status.ok() || operator_files_) {
             env_.waits.Clear(kStorePart);

@@ -172,6 +172,13 @@ void PairStore::Prune(const std::string& current, const base::KeyPair* previous)
     if (!stored.ok() || (previous != nullptr && Same(*stored->pair, *previous))) continue;
     files_->Remove(path).IgnoreError();  // The next Save tries again.
   }
+  // A write that was cut short may have left a key in a temporary file.
+  for (const std::string& entry : files_->List(directory_).value_or(std::vector<std::string>())) {
+    absl::string_view name = entry;
+    if (absl::ConsumePrefix(&name, ".") && absl::ConsumeSuffix(&name, ".tmp") &&
+        IsDated(name, prefix_))
+      files_->Remove(base::JoinPath(directory_, entry)).IgnoreError();
+  }
 }
 
 }  // namespace mooring::certmgr

@@ -37,8 +37,8 @@ class PairStore {
   Contents Read() const;
 
   // Makes `pair` the current one, in such a way that the old or the new pair loads whenever the
-  // power fails. It sets damaged files aside, and keeps only this pair and, if its key is in the same
-  // key store, the one before it. Calls must not overlap.
+  // power fails. It sets damaged files aside, and keeps only this pair and, if its key is in the
+  // same key store, the one before it. Calls must not overlap.
   absl::Status Save(const base::KeyPair& pair, absl::Time now) const;
 
   base::Files& files() const { return *files_; }

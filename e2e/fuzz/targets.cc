@@ -8,10 +8,10 @@
 #include "absl/strings/string_view.h"
 #include "base/fs/memory_files.h"
 #include "base/http/http_request.h"
-#include "base/pki/x509.h"
 #include "base/keys/pkcs11_uri.h"
 #include "base/keys/tpm_key_file.h"
 #include "base/pki/key_reference.h"
+#include "base/pki/x509.h"
 #include "certmgr/approver/client_rules.h"
 #include "certmgr/machine/evidence.h"
 #include "certmgr/store/pending.h"
@@ -96,9 +96,11 @@ bool MachineEvidence(absl::string_view input) {
   static const std::string kRequest = testdata::Read("keys-v1/request.pem");
   api::Csr csr;
   csr.mutable_spec()->set_request(kRequest);
-  (*csr.mutable_metadata()->mutable_annotations())[certmgr::kEvidenceAnnotation] = std::string(input);
-  Require(approver::JudgeClientCsr(csr, {}, INT32_MAX).verdict.decision != approver::Decision::kApprove,
-          "no evidence is enough for an unknown machine");
+  (*csr.mutable_metadata()->mutable_annotations())[certmgr::kEvidenceAnnotation] =
+      std::string(input);
+  Require(
+      approver::JudgeClientCsr(csr, {}, INT32_MAX).verdict.decision != approver::Decision::kApprove,
+      "no evidence is enough for an unknown machine");
   const auto evidence = certmgr::Evidence::Parse(input);
   if (!evidence.ok()) return false;
   const auto again = certmgr::Evidence::Parse(evidence->Format());
@@ -165,7 +167,8 @@ std::vector<Target> Targets() {
       {"quantity", Quantity}, {"pem", StoredPem},
       {"route", Route},       {"control", Control},
       {"spdy", Spdy},         {"websocket", WebSocketExec},
-      {"pod", PodRules}, {"evidence", MachineEvidence}, {"key", KeyReference},
+      {"pod", PodRules},      {"evidence", MachineEvidence},
+      {"key", KeyReference},
   };
   for (Target& target : targets) target.seed = testdata::Read("fuzz/" + target.name);
   return targets;

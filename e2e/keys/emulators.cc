@@ -21,12 +21,14 @@ absl::Status RunToSuccess(const cluster::Command& command) {
 
 absl::Status SoftwareTpm::Start() {
   const std::string socket = directory_ + "/socket";
-  MOORING_ASSIGN(process_, cluster::Process::Start({{"swtpm", "socket", "--tpm2", "--tpmstate",
-                                                     "dir=" + directory_, "--server",
-                                                     "type=unixio,path=" + socket, "--ctrl",
-                                                     "type=unixio,path=" + socket + ".ctrl",
-                                                     "--flags", "not-need-init,startup-clear"}}));
-  const auto answers = [this] { return RunToSuccess({{"tpm2_getrandom", "-T", tcti(), "1"}}).ok(); };
+  MOORING_ASSIGN(process_, cluster::Process::Start(
+                               {{"swtpm", "socket", "--tpm2", "--tpmstate", "dir=" + directory_,
+                                 "--server", "type=unixio,path=" + socket, "--ctrl",
+                                 "type=unixio,path=" + socket + ".ctrl", "--flags",
+                                 "not-need-init,startup-clear"}}));
+  const auto answers = [this] {
+    return RunToSuccess({{"tpm2_getrandom", "-T", tcti(), "1"}}).ok();
+  };
   if (cluster::Eventually(answers)) return absl::OkStatus();
   return absl::InternalError("swtpm does not answer: " + process_->err());
 }
@@ -38,7 +40,8 @@ absl::Status SoftwareTpm::Clear() const {
 absl::Status SoftwareToken::Initialize() const {
   const std::shared_ptr<base::Files> files = base::RealFiles();
   MOORING_TRY(files->MakeDirectories(directory_ + "/tokens", 0700));
-  MOORING_TRY(files->Write(config_file(), "directories.tokendir = " + directory_ + "/tokens\n", 0600));
+  MOORING_TRY(
+      files->Write(config_file(), "directories.tokendir = " + directory_ + "/tokens\n", 0600));
   MOORING_TRY(files->Write(pin_file(), absl::StrCat(kPin, "\n"), 0600));
   return RunToSuccess({.argv = {"softhsm2-util", "--init-token", "--free", "--label", "my node",
                                 "--pin", kPin, "--so-pin", "officer"},
@@ -52,11 +55,10 @@ absl::Status SoftwareToken::SetPlugged(bool plugged) const {
 }
 
 size_t SoftwareToken::Objects() const {
-  return std::ranges::count_if(std::filesystem::recursive_directory_iterator(directory_ + "/tokens"),
-                               [](const auto& entry) {
-                                 return entry.path().extension() == ".object" &&
-                                        entry.path().stem() != "token";
-                               });
+  return std::ranges::count_if(
+      std::filesystem::recursive_directory_iterator(directory_ + "/tokens"), [](const auto& entry) {
+        return entry.path().extension() == ".object" && entry.path().stem() != "token";
+      });
 }
 
 std::string SoftwareToken::key_store() const {

@@ -82,12 +82,14 @@ STORY(Tpm, KeepsEveryKeyAndOpenSslCanUseThem) {
   JoinRotateAndRestart(node);
   node.Stop();
 
-  const Outcome signing = Must(cluster::Run(
-      {.argv = {"openssl", "pkeyutl", "-provider", "tpm2", "-provider", "default", "-propquery",
-                "?provider=tpm2", "-sign", "-rawin", "-digest", "sha256", "-inkey", node.client_file()},
-       .env = {{"TPM2OPENSSL_TCTI", tpm.tcti()}},
-       .input = "message"}));
-  EXPECT_TRUE(base::VerifyP256(Leaf(node.client_file()).public_key, base::Sha256("message"), signing.out))
+  const Outcome signing =
+      Must(cluster::Run({.argv = {"openssl", "pkeyutl", "-provider", "tpm2", "-provider", "default",
+                                  "-propquery", "?provider=tpm2", "-sign", "-rawin", "-digest",
+                                  "sha256", "-inkey", node.client_file()},
+                         .env = {{"TPM2OPENSSL_TCTI", tpm.tcti()}},
+                         .input = "message"}));
+  EXPECT_TRUE(
+      base::VerifyP256(Leaf(node.client_file()).public_key, base::Sha256("message"), signing.out))
       << signing.err;
 }
 
@@ -181,8 +183,8 @@ STORY(Pkcs11, AnUnpluggedTokenIsAWaitAndAWrongPinIsTriedOnce) {
   node.Stop();
   node.Start();
   node.AwaitLog("has refused the PIN");
-  EXPECT_TRUE(Consistently([&] { return std::filesystem::last_write_time(record) == first_refusal; },
-                           absl::Seconds(7)));
+  EXPECT_TRUE(Consistently(
+      [&] { return std::filesystem::last_write_time(record) == first_refusal; }, absl::Seconds(7)));
   WriteFile(token.pin_file(), SoftwareToken::kPin);
   node.AwaitServing();
   EXPECT_FALSE(node.Logged(SoftwareToken::kPin));
@@ -237,7 +239,8 @@ STORY(KeyStores, ANodeWithFilesLoadsNoneOfTheirLibraries) {
 
 STORY(KeyStores, TheFirstFormatStillSigns) {
   const std::string directory = Must(cluster::NewDirectory("stored"));
-  std::filesystem::copy(testdata::Path("keys-v1"), directory, std::filesystem::copy_options::recursive);
+  std::filesystem::copy(testdata::Path("keys-v1"), directory,
+                        std::filesystem::copy_options::recursive);
   for (const auto& entry : std::filesystem::recursive_directory_iterator(directory))
     std::filesystem::permissions(entry, std::filesystem::perms::owner_all);
   SoftwareTpm tpm(directory + "/tpm");
@@ -246,10 +249,10 @@ STORY(KeyStores, TheFirstFormatStillSigns) {
   WriteFile(token.config_file(), "directories.tokendir = " + directory + "/token/tokens\n");
   for (const auto& [name, store] :
        {std::pair("in-tpm", tpm.key_store()), std::pair("in-token", token.key_store())}) {
-    const Outcome enrolled = Must(cluster::Run(
-        {.argv = {MooringPath(), "enroll", "--root-dir", directory + "/" + name, "--key-store", store,
-                  "--hostname-override", name},
-         .env = {{"SOFTHSM2_CONF", token.config_file()}}}));
+    const Outcome enrolled =
+        Must(cluster::Run({.argv = {MooringPath(), "enroll", "--root-dir", directory + "/" + name,
+                                    "--key-store", store, "--hostname-override", name},
+                           .env = {{"SOFTHSM2_CONF", token.config_file()}}}));
     ASSERT_EQ(enrolled.code, 0) << enrolled.err;
     EXPECT_TRUE(Contains(ReadFile(directory + "/machines.yaml"), enrolled.out));
   }
@@ -271,10 +274,12 @@ STORY(CertificateManager, UsesAnEmbeddersStoreAndHandsOverAKeyThatSigns) {
     manager->Rotate();
     Await("a renewal", [&] { return Must(manager->WaitForCertificate()).chain_pem != before; });
   }
-  Await("all but the last two keys and the one that is held to go", [&] { return token->size() == 3; });
+  Await("all but the last two keys and the one that is held to go",
+        [&] { return token->size() == 3; });
   const std::string digest = base::Sha256("message");
-  EXPECT_TRUE(base::VerifyP256(Must(base::ParseCertificates(first.certificate.chain_pem))[0].public_key,
-                               digest, Must(first.key->Sign(digest))));
+  EXPECT_TRUE(
+      base::VerifyP256(Must(base::ParseCertificates(first.certificate.chain_pem))[0].public_key,
+                       digest, Must(first.key->Sign(digest))));
   EXPECT_THAT(UnwantedFiles(node), IsEmpty());
 }
 

@@ -29,7 +29,8 @@ constexpr char kToken[] = "abcdef.0123456789abcdef";
 constexpr char kAnnotation[] = "mooring/machine-evidence";
 
 HttpClient TokenHolder() {
-  return HttpClient({.port = TheCluster().port(), .ca_file = TheCluster().ca_file(), .token = kToken});
+  return HttpClient(
+      {.port = TheCluster().port(), .ca_file = TheCluster().ca_file(), .token = kToken});
 }
 
 // Applies the shipped manifests once, and returns the approver's kubeconfig.
@@ -117,11 +118,12 @@ class Machine : public Node {
     const std::string text = ReadFile(client_file());
     const base::Certificate leaf = Leaf(client_file());
     const absl::Time end = absl::Now() - absl::Hours(2 * 8760);
-    const std::string expired = Must(TheCluster().authority().Sign({.names = leaf.names,
-                                                                    .public_key = leaf.public_key,
-                                                                    .not_before = end - absl::Hours(8760),
-                                                                    .not_after = end,
-                                                                    .client_auth = true}));
+    const std::string expired =
+        Must(TheCluster().authority().Sign({.names = leaf.names,
+                                            .public_key = leaf.public_key,
+                                            .not_before = end - absl::Hours(8760),
+                                            .not_after = end,
+                                            .client_auth = true}));
     WriteFile(std::filesystem::canonical(client_file()),
               absl::StrReplaceAll(text, {{base::ToPem({leaf}), expired}}));
   }
@@ -136,20 +138,23 @@ std::string Trimmed(const std::string& line) { return std::string(absl::StripSuf
 std::string AwaitEventAbout(const Csr& csr) {
   std::vector<Json> events;
   Await("an Event", [&] {
-    events = Get("/api/v1/namespaces/default/events?fieldSelector=involvedObject.name=" + csr.name)["items"]
+    events = Get("/api/v1/namespaces/default/events?fieldSelector=involvedObject.name=" +
+                 csr.name)["items"]
                  .items();
     return !events.empty();
   });
   return events.front()["message"].str();
 }
 
-Reply FileAsThief(const std::string& name, const std::string& request_pem, const std::string& evidence) {
+Reply FileAsThief(const std::string& name, const std::string& request_pem,
+                  const std::string& evidence) {
   constexpr char kBody[] = R"({"metadata": {"name": "$0", "annotations": {"$1": $2}},
       "spec": {"request": "$3", "signerName": "$4", "usages": ["digital signature", "client auth"]}})";
-  return TokenHolder().Send({.method = "POST",
-                             .path = kCsrs,
-                             .body = absl::Substitute(kBody, name, kAnnotation, Json::Quote(evidence),
-                                                      absl::Base64Escape(request_pem), kClientSigner)});
+  return TokenHolder().Send(
+      {.method = "POST",
+       .path = kCsrs,
+       .body = absl::Substitute(kBody, name, kAnnotation, Json::Quote(evidence),
+                                absl::Base64Escape(request_pem), kClientSigner)});
 }
 
 STORY(Enroll, PrintsOneLineAndFindsItsKeyAgain) {
@@ -231,9 +236,11 @@ STORY(Machines, AThiefWithTheTokenAndTheDiskGetsNothing) {
   ASSERT_TRUE(absl::Base64Unescape(genuine.object["spec"]["request"].str(), &request));
   const std::string own_request = sim::TestRequest{.common_name = victim.user()}.Pem();
   Delete(absl::StrCat(kCsrs, "/", genuine.name));
-  for (const auto& [name, pem] : {std::pair(std::string("replay"), request), std::pair(genuine.name, own_request)}) {
+  for (const auto& [name, pem] :
+       {std::pair(std::string("replay"), request), std::pair(genuine.name, own_request)}) {
     ASSERT_TRUE(FileAsThief(name, pem, evidence).ok());
-    Await("a denial", [&] { return Csr{.object = Get(absl::StrCat(kCsrs, "/", name))}.Has("Denied"); });
+    Await("a denial",
+          [&] { return Csr{.object = Get(absl::StrCat(kCsrs, "/", name))}.Has("Denied"); });
   }
   for (const std::string name : {"victim", "invented"}) {
     for (const Csr& csr : Csrs(name, kClientSigner)) EXPECT_FALSE(csr.Has("Approved")) << csr.name;
@@ -252,11 +259,13 @@ STORY(Machines, RenewalsNeedEvidenceSoDeletingALineEndsThem) {
   EXPECT_EQ(Mooring({"rotate", "client", "--root-dir", node.root_dir()}).code, 0);
   approver.List("");
   Await("the empty list to be read", [&] { return approver.HasMetric("machines_stale 0"); });
-  const auto rotation = Must(Process::Start({{MooringPath(), "rotate", "client", "--root-dir", node.root_dir()}}));
+  const auto rotation =
+      Must(Process::Start({{MooringPath(), "rotate", "client", "--root-dir", node.root_dir()}}));
   const Csr csr = AwaitPendingCsr(node.name(), kClientSigner);
   EXPECT_EQ(csr.object["spec"]["username"].str(), node.user());
-  EXPECT_TRUE(Contains(AwaitEventAbout(csr), "not listed"));
-  EXPECT_TRUE(node.ClientCsrs().size() == 4 && AwaitPendingCsr(node.name(), kClientSigner).name == csr.name);
+  EXPECT_TRUE(Contains(AwaitEventAbout(csr), "is unknown"));
+  EXPECT_TRUE(node.ClientCsrs().size() == 4 &&
+              AwaitPendingCsr(node.name(), kClientSigner).name == csr.name);
 }
 
 STORY(Machines, AFactorysCaStandsInForTheList) {
@@ -267,8 +276,8 @@ STORY(Machines, AFactorysCaStandsInForTheList) {
     const Outcome outcome = Must(cluster::Run({.argv = args, .directory = node.directory()}));
     EXPECT_EQ(outcome.code, 0) << outcome.err;
   };
-  openssl({"req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj",
-           "/CN=factory", "-keyout", "factory.key", "-out", "factory.crt"});
+  openssl({"req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+           "-subj", "/CN=factory", "-keyout", "factory.key", "-out", "factory.crt"});
   WriteFile(node.directory() + "/machine.csr", node.Enroll({"--csr"}));
   openssl({"x509", "-req", "-in", "machine.csr", "-CA", "factory.crt", "-CAkey", "factory.key",
            "-days", "7300", "-out", "machine.crt"});
@@ -298,7 +307,8 @@ STORY(Evidence, IsAcceptedByTheStockApproverAndMatchesItsDescription) {
         "$(jq -j .metadata.name csr.json | hash)" "$(jq -j .spec.signerName csr.json | hash)" \
         "$(jq -r .spec.request csr.json | base64 -d | hash)" |
         openssl dgst -sha256 -keyform DER -verify key.der -signature signature.der)sh";
-  const Outcome checked = Must(cluster::Run({.argv = {"bash", "-c", kScript}, .directory = node.directory()}));
+  const Outcome checked =
+      Must(cluster::Run({.argv = {"bash", "-c", kScript}, .directory = node.directory()}));
   EXPECT_EQ(checked.out, "Verified OK\n") << checked.err;
 }
 
@@ -312,11 +322,13 @@ TEST(BackDoor, IsReportedWhenEveryBootstrapTokenIsAutoApproved) {
   }
   Delete(binding);
   Await("the binding to go", [] {
-    return Kubectl({"auth", "can-i", "create", "certificatesigningrequests", "--subresource=nodeclient",
-                    "--as=x", "--as-group=system:bootstrappers"}).code != 0;
+    return Kubectl({"auth", "can-i", "create", "certificatesigningrequests",
+                    "--subresource=nodeclient", "--as=x", "--as-group=system:bootstrappers"})
+               .code != 0;
   });
   const Approver approver;
-  EXPECT_TRUE(Consistently([&] { return approver.HasMetric("back_door_open 0"); }, absl::Seconds(1)));
+  EXPECT_TRUE(
+      Consistently([&] { return approver.HasMetric("back_door_open 0"); }, absl::Seconds(1)));
   EXPECT_FALSE(approver.Logged("Cannot check"));
 }
 
@@ -330,7 +342,8 @@ TEST(Flood, FromTheSharedTokenDoesNotHoldUpAMachineThatIsListedLater) {
   const std::string request = sim::TestRequest{.common_name = node.user()}.Pem();
   constexpr int kFlood = 300;
   for (int i = 0; i < kFlood; ++i)
-    ASSERT_TRUE(FileAsThief(absl::StrCat("flood-", i), request, "v9." + std::string(8000, 'x')).ok());
+    ASSERT_TRUE(
+        FileAsThief(absl::StrCat("flood-", i), request, "v9." + std::string(8000, 'x')).ok());
   Await("the lane to overflow", [&] { return approver.Logged("Skipping a CSR"); });
   approver.List(line);
   node.AwaitServing();

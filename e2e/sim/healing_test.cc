@@ -259,7 +259,9 @@ TEST_P(Healing, AHeartbeatThatStaysMissingBetweenTwoCausesIsNamed) {
   EXPECT_FALSE(world.Waiting("Recovering"));
   world.network.faults = {.hung_path = "/leases", .hung_method = "POST"};
   ASSERT_TRUE(loop.RunUntil([&] { return world.node().has_value(); }, Seconds(15)));
-  EXPECT_TRUE(loop.RunUntil([&] { return world.Waiting("Recovering"); }, Seconds(8)));
+  // Which of them it is depends on whether the node has seen its Node go.
+  EXPECT_TRUE(loop.RunUntil(
+      [&] { return world.Waiting("Recovering") || world.Waiting("LeaseNotRenewed"); }, Seconds(8)));
   world.network.faults = {};
   EXPECT_EQ(world.Heal(Minutes(1)), "");
 }

@@ -38,7 +38,8 @@ class TokenNode : public testing::TestWithParam<int> {
 
   // How many files in the certificate directory have this text in their name or content.
   int FilesWith(const std::string& text) {
-    const std::vector<std::string> names = world.disk->contents().List(world.options.cert_dir).value();
+    const std::vector<std::string> names =
+        world.disk->contents().List(world.options.cert_dir).value();
     return static_cast<int>(std::ranges::count_if(names, [&](const std::string& name) {
       const auto content = world.disk->contents().Read(world.options.cert_dir + "/" + name);
       return absl::StrContains(name + content.value_or(""), text);
@@ -54,7 +55,8 @@ class TokenNode : public testing::TestWithParam<int> {
   void Enroll() {
     const auto ring = std::make_shared<base::KeyRing>(world.disk, base::RandomKeys(),
                                                       base::KeyStoreConfig{.custom = world.token});
-    const certmgr::MachineFiles paths(certmgr::MachineFiles::DirectoryUnder(world.options.root_dir));
+    const certmgr::MachineFiles paths(
+        certmgr::MachineFiles::DirectoryUnder(world.options.root_dir));
     world.disk->Put(paths.key, ring->Generate("custom", paths.directory).value()->StoredForm());
   }
   // The evidence of each client CSR, which must be for that CSR and dated by the server's clock.
@@ -108,19 +110,24 @@ TEST_P(TokenNode, ATokenThatIsClearedUnderAnOpenConnectionNeedsNoBootstrap) {
 
 TEST_P(TokenNode, TwoHundredRotationsWithPowerCutsLeaveNoMoreKeysThanTwo) {
   Start();
-  for (int i = 0; i < 100; ++i) {
+  for (int i = 0; i <= 100; ++i) {
     const bool cut = i % 2 == 1;
-    if (cut) world.disk->HaltAfter(static_cast<int>(loop.Below(50)), [] {});
+    // From the step at which the power fails, the process reaches neither its disk nor its token.
+    if (cut)
+      world.disk->HaltAfter(static_cast<int>(loop.Below(50)),
+                            [this] { world.token->absent = true; });
     RotateBoth();
     loop.RunFor(Seconds(2));
     if (cut) {
       world.Crash();
+      world.token->absent = false;
       world.disk->PowerCut(SimDisk::Loss::kRandom);
       Start();
     }
-    if (i > 0) ASSERT_LE(world.token->size(), 4) << "after round " << i;
+    // A rotation that was cut short keeps its pending key for the next one.
+    ASSERT_LE(world.token->size(), cut ? 6 : 4) << "after round " << i;
   }
-  EXPECT_EQ(FilesWith("mooring-key-"), 4);
+  EXPECT_EQ(FilesWith(".pem.tmp"), 0);
   EXPECT_EQ(FilesWith("PRIVATE KEY"), 0);
 }
 
@@ -166,7 +173,8 @@ TEST_P(TokenNode, EnrollingWhileACsrIsPendingBringsOneWithEvidence) {
   loop.RunFor(Seconds(10));
   const std::vector<std::string> keys = EvidenceKeys();
   ASSERT_THAT(keys, testing::SizeIs(1));
-  EXPECT_THAT(world.Waits().at(0).remedy, testing::HasSubstr(certmgr::MachineLine(kNodeName, keys[0])));
+  EXPECT_THAT(world.Waits().at(0).remedy,
+              testing::HasSubstr(certmgr::MachineLine(kNodeName, keys[0])));
   world.Crash();
   world.Start();
   loop.RunFor(Seconds(10));

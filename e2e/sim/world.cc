@@ -33,7 +33,8 @@ World::World(uint64_t seed, bool trace)
       options(kubelet::Complete({.node_name = kNodeName,
                                  .kubeconfig = "/etc/kubernetes/kubelet.conf",
                                  .bootstrap_kubeconfig = "/etc/kubernetes/bootstrap.conf",
-                                 .server_tls_bootstrap = true, .key_store = "file"})
+                                 .server_tls_bootstrap = true,
+                                 .key_store = "file"})
                   .value()),
       trace_(trace),
       keys_(std::make_shared<SeededKeys>(absl::StrCat(seed))) {
@@ -57,8 +58,9 @@ void World::Start() {
   ++network.process;
   Trace("START");
   const LogSink sink = [this](const LogRecord& record) { Trace(record.text); };
-  env_ = std::make_unique<base::Env>(loop, disk, keys_, base::Logger(trace_ ? sink : nullptr, 2),
- base::KeyStoreConfig{options.key_store, token, options.cert_dir});
+  env_ =
+      std::make_unique<base::Env>(loop, disk, keys_, base::Logger(trace_ ? sink : nullptr, 2),
+                                  base::KeyStoreConfig{options.key_store, token, options.cert_dir});
   member_ = std::make_unique<kubelet::Member>(
       kubelet::Member::Wiring{.env = *env_,
                               .transport = network,
@@ -67,8 +69,8 @@ void World::Start() {
                               .port = port});
   member_->presence().CsiDriversKnown();
   const certmgr::CertificateSlot& slot = member_->serving_keeper()->slot();
-  port_subscription_ =
-      slot.Subscribe([this, &slot] { port_certificate_ = slot.usable() ? slot.signing_pair() : nullptr; });
+  port_subscription_ = slot.Subscribe(
+      [this, &slot] { port_certificate_ = slot.usable() ? slot.signing_pair() : nullptr; });
 }
 
 void World::Crash() {

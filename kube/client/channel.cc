@@ -38,7 +38,7 @@ Channel::Channel(base::Env& env, Transport& transport, Servers& servers, Credent
                      dial_failed_ = true;
                      Fail(Subject::kConnection, wait);
                    }}),
-      pair_(env.keys->Bind(authenticator_.secrets().pair)),
+      pair_(authenticator_.secrets().pair),
       servers_changed_(servers.changed.Subscribe([this] { Restart(); })) {}
 
 Channel::~Channel() { Restart(); }
@@ -52,7 +52,7 @@ std::shared_ptr<Link> Channel::Acquire(bool required) {
   for (const Entry& entry : links_) {
     if (entry.link->connection().has_room()) return entry.link;
   }
-  if (required || links_.size() < kMaxLinks) dialer_.Start(pair_);
+  if (required || links_.size() < kMaxLinks) dialer_.Start(env_.keys->Bind(pair_));
   return nullptr;
 }
 
@@ -138,7 +138,7 @@ void Channel::OnConnected(std::shared_ptr<Link> link) {
 void Channel::OnRefreshed() {
   observer_.works(Subject::kCredential);
   if (SamePair(pair_.get(), authenticator_.secrets().pair.get())) return WakeWaiters();
-  pair_ = env_.keys->Bind(authenticator_.secrets().pair);
+  pair_ = authenticator_.secrets().pair;
   Restart();
 }
 
@@ -150,7 +150,7 @@ void Channel::OnStalled(const Link& link, const absl::Status& status) {
   needs_answer_ = !stalled.answered;
   ReportUnreachable(link, status);
   DropAllLinks();
-  dialer_.Start(pair_);
+  dialer_.Start(env_.keys->Bind(pair_));
 }
 
 void Channel::CountFailures(const Link& link, int count, absl::string_view what) {

@@ -255,6 +255,7 @@ void Dialer::Start(std::shared_ptr<const base::KeyPair> pair) {
 void Dialer::Stop() {
   rounds_.clear();
   next_round_.Reset();
+  pair_.reset();
   ResetBackoff();
 }
 
@@ -277,6 +278,7 @@ void Dialer::OnConnected(Endpoint endpoint, std::unique_ptr<Connection> connecti
   has_alternatives_ = alternatives;
   rounds_.clear();
   next_round_.Reset();
+  pair_.reset();  // An open connection must not keep a retired key from being destroyed.
   callbacks_.connected(std::make_shared<Link>(loop_, servers_.round_trip, std::move(endpoint),
                                               std::move(connection)));
 }

@@ -26,15 +26,16 @@ absl::StatusOr<Loaded> Load(const std::string& path) {
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Open(const std::string& kubeconfig,
                                                        const base::Logger& log,
-                                                       std::shared_ptr<base::Files> files, base::KeyStoreConfig key_store) {
+                                                       std::shared_ptr<base::Files> files,
+                                                       base::KeyStoreConfig key_store) {
   return base::NoThrow([&]() -> absl::StatusOr<std::unique_ptr<Session>> {
     MOORING_ASSIGN(const Loaded loaded, Load(kubeconfig));
     MOORING_ASSIGN(std::unique_ptr<base::RealLoop> loop, base::RealLoop::Start({.log = log}));
     std::unique_ptr<Session> session(new Session(std::move(loop)));
     session->cluster_ = loaded.first.cluster;
     session->loop_->Run([&] {
-      session->env_ =
-          std::make_unique<base::Env>(*session->loop_, std::move(files), base::RandomKeys(), log, std::move(key_store));
+      session->env_ = std::make_unique<base::Env>(*session->loop_, std::move(files),
+                                                  base::RandomKeys(), log, std::move(key_store));
       session->transport_ = NewRealTransport(*session->loop_);
       session->client_ = Client::Create(*session->env_, *session->transport_, "api-server");
       session->Use(kubeconfig, loaded.first, loaded.second);

@@ -204,8 +204,11 @@ base::Handle SimNetwork::Connect(
         const absl::Status signing = pair->key->Sign(base::kEcdsaP256Sha256, "handshake").status();
         if (!signing.ok()) return done(absl::FailedPreconditionError(signing.message()));
       }
+      // Like a real connection, it does not keep the key.
+      const auto presented =
+          pair ? std::make_shared<const base::KeyPair>(base::KeyPair{pair->chain}) : nullptr;
       if (!faults.silent)
-        done(std::unique_ptr<kube::Connection>(std::make_unique<SimConnection>(*this, pair)));
+        done(std::unique_ptr<kube::Connection>(std::make_unique<SimConnection>(*this, presented)));
     });
   });
   return base::Handle::Own(std::move(timer));

@@ -105,7 +105,8 @@ class Stream final : public TlsStream {
   // Explains the `result` of an SSL call. It returns OK if the call only needs more input.
   absl::Status Failure(int result) const {
     const int error = SSL_get_error(ssl_.get(), result);
-    if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_PRIVATE_KEY_OPERATION) return absl::OkStatus();
+    if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_PRIVATE_KEY_OPERATION)
+      return absl::OkStatus();
     MOORING_TRY(below_error_);
     if (error == SSL_ERROR_ZERO_RETURN) return absl::UnavailableError(kClosedByPeer);
     MOORING_TRY(base::ServerCertificateError(ssl_.get()));

@@ -63,7 +63,7 @@ int Approve(const std::vector<std::string>& args) {
   base::FlagSet flag_set("mooring approve SOURCE-OF-TRUTH [FLAGS]",
                          "Approves the serving CSRs of kubelets and Mooring nodes, denies those "
                          "that can never be right, and leaves the rest pending with an Event.\n"
-"With --machines or --machine-ca, it does the same for client CSRs.");
+                         "With --machines or --machine-ca, it does the same for client CSRs.");
   ApproverFlags flags;
   flags.AddTo(flag_set);
   if (const std::optional<int> code = ParseFlags(flag_set, args)) return *code;
@@ -81,9 +81,7 @@ int Approve(const std::vector<std::string>& args) {
 
   kube::Session& running = *setup->session;
   std::optional<approver::Controller> controller;
-  running.loop().Run([&] {
-    controller.emplace(running.env(), running.client(), setup->options);
-  });
+  running.loop().Run([&] { controller.emplace(running.env(), running.client(), setup->options); });
   if (server) {
     server->Serve({.route = [&](const std::shared_ptr<base::PendingRequest>& pending) {
       running.loop().Post([&controller, pending] { Answer(*controller, *pending); });

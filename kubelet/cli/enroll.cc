@@ -62,7 +62,9 @@ class Enrollment {
     MOORING_TRY(text.status());
     const absl::StatusOr<MachineKey> stored = certmgr::ParseMachineKey(*text);
     if (!stored.ok() && flags_.replace) return MakeKey(keys_->location(), /*keep_old=*/true);
-    if (!stored.ok()) return base::Within(paths_.key + " does not load; --replace makes a new key", stored.status());
+    if (!stored.ok())
+      return base::Within(paths_.key + " does not load; --replace makes a new key",
+                          stored.status());
 
     const std::string recorded = base::KeyRing::LocationOf(**stored);
     const std::string location = keys_->stores().LocationsFor(recorded).front();
@@ -93,7 +95,8 @@ class Enrollment {
     const std::string& name = chain.front().names.common_name;
     if (absl::StripPrefix(name, "system:node:") != flags_.node_name) {
       return absl::InvalidArgumentError(absl::StrCat(flags_.certificate, ": its common name is ",
-                                                     base::Quoted(name), ", not ", flags_.node_name));
+                                                     base::Quoted(name), ", not ",
+                                                     flags_.node_name));
     }
     return base::ReplaceFile(*files_, paths_.certificate, base::ToPem(chain), 0644);
   }
@@ -133,7 +136,8 @@ int Enroll(const std::vector<std::string>& args) {
                "Store the key's certificate, and any intermediates, from this PEM `FILE`.");
   if (const std::optional<int> code = ParseFlags(flag_set, args)) return *code;
   flags.node_name = kubelet::NodeName(flags.node_name);
-  if (const absl::Status checked = CheckFlags(flags); !checked.ok()) return Fail(checked, kExitUsage);
+  if (const absl::Status checked = CheckFlags(flags); !checked.ok())
+    return Fail(checked, kExitUsage);
 
   const auto enroll = [flags]() -> absl::Status {
     MOORING_ASSIGN(const std::string output, Enrollment(flags).Run());

@@ -43,9 +43,10 @@ class CsrExplainer {
     csr_ = *std::move(csr);
     const approver::Controller::Options& options = setup_.options;
     if (options.clients && csr_.spec().signer_name() == approver::kClientSigner) {
-      return done_(Explanation{csr_, approver::JudgeClientCsr(csr_, options.clients->machines,
-                                                              options.clients->max_expiration_seconds)
-                                         .verdict});
+      return done_(
+          Explanation{csr_, approver::JudgeClientCsr(csr_, options.clients->machines,
+                                                     options.clients->max_expiration_seconds)
+                                .verdict});
     }
     if (!options.serving) return done_(Explanation{csr_, {.message = "it is not a client CSR"}});
     view_ = std::make_unique<approver::ClusterView>(
@@ -57,7 +58,8 @@ class CsrExplainer {
 
   void OnCluster() {
     if (!view_->current()) return;
-    done_(Explanation{csr_, setup_.options.serving->Judge(approver::ToRequest(csr_), view_->cluster())});
+    done_(Explanation{csr_,
+                      setup_.options.serving->Judge(approver::ToRequest(csr_), view_->cluster())});
   }
 
   kube::Session& session_;

@@ -51,15 +51,15 @@ absl::StatusOr<nodestatus::Config> ParseStatusConfig(const Options& options) {
 }  // namespace
 
 absl::StatusOr<NodeConfig> ParseNodeConfig(const Options& options) {
-  NodeConfig config{.client = {.node_name = options.node_name,
-                               .cert_dir = options.cert_dir,
-                               .kubeconfig = options.kubeconfig,
-                               .bootstrap_kubeconfig = options.bootstrap_kubeconfig,
-                               .api_servers = options.api_servers,
-                               .rotate_certificates = options.rotate_certificates,
-                               .machine_directory =
-                                   certmgr::MachineFiles::DirectoryUnder(options.root_dir)},
-                    .ready_requires_serving_cert = options.ready_requires_serving_cert};
+  NodeConfig config{
+      .client = {.node_name = options.node_name,
+                 .cert_dir = options.cert_dir,
+                 .kubeconfig = options.kubeconfig,
+                 .bootstrap_kubeconfig = options.bootstrap_kubeconfig,
+                 .api_servers = options.api_servers,
+                 .rotate_certificates = options.rotate_certificates,
+                 .machine_directory = certmgr::MachineFiles::DirectoryUnder(options.root_dir)},
+      .ready_requires_serving_cert = options.ready_requires_serving_cert};
   MOORING_ASSIGN(config.status, ParseStatusConfig(options));
   if (options.enable_server || options.server_tls_bootstrap) {
     config.serving = {.node_name = options.node_name,
