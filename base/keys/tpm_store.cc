@@ -66,6 +66,7 @@ absl::Status Check(TSS2_RC code, absl::string_view command) {
   const TSS2_RC cause = Cause(code);
   absl::string_view meaning = "the TPM refuses";
   if ((code & TSS2_RC_LAYER_MASK) == TSS2_TCTI_RC_LAYER) meaning = "the TPM cannot be reached";
+  if (code == TSS2_TCTI_RC_NOT_SUPPORTED) meaning = "tpm2-tss has no TCTI of that name";
   if (cause == TPM2_RC_BAD_AUTH) meaning = "the TPM's owner hierarchy has a password";
   if (cause == TPM2_RC_HIERARCHY) meaning = "the TPM's owner hierarchy is disabled";
   return absl::UnavailableError(

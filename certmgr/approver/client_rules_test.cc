@@ -161,7 +161,9 @@ TEST_F(ClientRules, TheListIsReadAsPeopleSaveIt) {
   const std::string old = certmgr::MachineLine("edge", "old key");
   for (const std::string& text :
        {"\xef\xbb\xbf# Rack 7\r\n\r\n" + line_ + "  # new\r\n", absl::AsciiStrToUpper(line_),
-        absl::StrCat(old, "\n", line_, "\n"), absl::StrCat(line_, "\n", line_, "\n")}) {
+        absl::StrCat(old, "\n", line_, "\n"),
+        absl::StrCat("---\n", old, "\n\xef\xbb\xbf--- # more\n", line_),
+        absl::StrCat(line_, "\n", line_, "\n")}) {
     List(text);
     EXPECT_EQ(Result(Attested()), "approve") << text;
   }

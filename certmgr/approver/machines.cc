@@ -3,6 +3,9 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/config/yaml.h"
 #include "base/util/try.h"
@@ -17,12 +20,28 @@ bool IsFingerprint(absl::string_view text) {
          text.find_first_not_of("0123456789abcdef") == absl::string_view::npos;
 }
 
+// Files that were joined may each have begun with a byte order mark or a document marker, and a
+// revocation after one must not be overlooked.
+std::string AsOneDocument(absl::string_view text) {
+  std::vector<absl::string_view> lines = absl::StrSplit(text, '\n');
+  for (absl::string_view& line : lines) {
+    absl::ConsumePrefix(&line, "\xef\xbb\xbf");
+    if (absl::ConsumePrefix(&line, "---") || absl::ConsumePrefix(&line, "..."))
+      line = absl::StripLeadingAsciiWhitespace(line);
+  }
+  return absl::StrJoin(lines, "\n");
+}
+
 // The last line for a name counts, so that the line for a reinstalled machine can be appended.
 absl::Status ParseList(const std::string& text, const std::string& file, Machines& machines) {
-  MOORING_ASSIGN(const base::Yaml root, base::Yaml::Parse(text, file, &machines.warnings));
-  MOORING_ASSIGN(const std::vector<base::Yaml> entries, root.Entries());
+  const auto root = base::Yaml::Parse(AsOneDocument(text), file, &machines.warnings);
+  const auto parsed = root.ok() ? root->Entries() : root.status();
+  if (!parsed.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        parsed.status().message(), "; each line must be NAME, a colon, a space and a fingerprint"));
+  }
   auto& fingerprints = machines.fingerprints.emplace();
-  for (const base::Yaml& entry : entries) {
+  for (const base::Yaml& entry : *parsed) {
     const std::string name = absl::AsciiStrToLower(entry.key());
     if (!IsWellFormed(name)) return entry.Error("this is not the name of a node");
     const std::string value = absl::AsciiStrToLower(entry.String().value_or(""));

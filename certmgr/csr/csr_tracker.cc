@@ -162,8 +162,9 @@ void CsrTracker::JudgeUnapproved() {
   }
   std::string remedy = "kubectl certificate approve " + name_;
   if (signer_.has_machine_key()) {
-    remedy = absl::StrCat("add the line \"", signer_.MachineLine(),
-                          "\" to the --machines file of `mooring approve`, or run ", remedy);
+    remedy = absl::StrCat("unless this machine was revoked, add the line \"", signer_.MachineLine(),
+                          "\" to the --machines file of `mooring approve`; without that approver, ",
+                          remedy);
   }
   progress_ = {.reason = base::Reason("CsrPending"),
                .message = absl::StrCat("CSR ", name_, " for ", request_.purpose.signer,

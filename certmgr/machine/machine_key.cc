@@ -1,5 +1,8 @@
 #include "certmgr/machine/machine_key.h"
 
+#include <algorithm>
+
+#include "absl/strings/match.h"
 #include "base/pki/p256.h"
 #include "base/pki/x509.h"
 #include "base/util/try.h"
@@ -7,6 +10,20 @@
 #include "certmgr/store/pair_store.h"
 
 namespace mooring::certmgr {
+namespace {
+
+using Key = std::shared_ptr<const base::Signer>;
+
+absl::StatusOr<std::vector<std::string>> ReplacedFiles(base::Files& files,
+                                                       const MachineFiles& paths) {
+  MOORING_ASSIGN(std::vector<std::string> names, files.List(paths.directory));
+  for (std::string& name : names) name = base::JoinPath(paths.directory, name);
+  std::erase_if(
+      names, [&](const auto& path) { return !absl::StartsWith(path, paths.key + ".replaced-"); });
+  return names;
+}
+
+}  // namespace
 
 std::string MachineFiles::DirectoryUnder(const std::string& root_dir) {
   return base::JoinPath(root_dir, "machine");
@@ -37,19 +54,38 @@ absl::StatusOr<std::vector<std::string>> ParseMachineChain(absl::string_view pem
   return trial.chain;
 }
 
-absl::StatusOr<std::shared_ptr<const base::Signer>> MakeMachineKey(base::Files& files,
-                                                                   base::KeyRing& keys,
-                                                                   const std::string& location,
-                                                                   const MachineFiles& paths,
-                                                                   bool keep_old) {
+absl::Status TrySigning(const base::Signer& key) {
+  return key.Sign(base::kEcdsaP256Sha256, "mooring key check").status();
+}
+
+absl::StatusOr<Key> MakeMachineKey(base::Files& files, base::KeyRing& keys,
+                                   const std::string& location, const MachineFiles& paths) {
   MOORING_TRY(files.MakeDirectories(paths.directory, 0755));
-  MOORING_ASSIGN(auto key, keys.Generate(location, paths.directory));
-  if (const absl::StatusOr<std::string> old = files.Read(paths.key); old.ok() && keep_old) {
-    MOORING_ASSIGN(const std::string copy, UnusedName(files, paths.key, "replaced"));
-    MOORING_TRY(base::ReplaceFile(files, copy, *old, 0600));
-  }
+  MOORING_ASSIGN(Key key, keys.Generate(location, paths.directory));
   MOORING_TRY(base::ReplaceFile(files, paths.key, key->StoredForm(), 0600));
+  MOORING_ASSIGN(const std::vector<std::string> earlier, ReplacedFiles(files, paths));
+  for (const std::string& path : earlier) MOORING_TRY(files.Remove(path));
   keys.DestroyUnused(paths.directory).IgnoreError();  // The next new key tries again.
+  return key;
+}
+
+absl::StatusOr<Key> ReplaceLostMachineKey(base::Files& files, base::KeyRing& keys,
+                                          const std::string& location, const MachineFiles& paths) {
+  MOORING_ASSIGN(const std::string lost, files.Read(paths.key));
+  MOORING_ASSIGN(const std::vector<std::string> earlier, ReplacedFiles(files, paths));
+  Key key;
+  const auto revived = std::ranges::find_if(earlier, [&](const std::string& path) {
+    key = keys.Bind(ParseMachineKey(files.Read(path).value_or("")).value_or(nullptr));
+    return key && TrySigning(*key).ok();
+  });
+  if (revived == earlier.end()) {
+    MOORING_ASSIGN(key, keys.Generate(location, paths.directory));
+  }
+  MOORING_ASSIGN(const std::string copy, UnusedName(files, paths.key, "replaced"));
+  MOORING_TRY(base::ReplaceFile(files, copy, lost, 0600));
+  MOORING_TRY(base::ReplaceFile(files, paths.key, key->StoredForm(), 0600));
+  if (revived != earlier.end()) files.Remove(*revived).IgnoreError();
+  keys.DestroyUnused(paths.directory).IgnoreError();
   return key;
 }
 

@@ -30,12 +30,21 @@ absl::StatusOr<std::shared_ptr<const base::Signer>> ParseMachineKey(absl::string
 absl::StatusOr<std::vector<std::string>> ParseMachineChain(absl::string_view pem,
                                                            const base::Signer& key);
 
-// Makes a machine key at `location` and stores it. An earlier key's file is kept as
-// key.pem.replaced-N if `keep_old` is set, and otherwise that key is destroyed. Blocks.
+// These two store a machine key and return it. A new one is made at `location`. They block.
+
+// Makes a key, and destroys every earlier one.
 absl::StatusOr<std::shared_ptr<const base::Signer>> MakeMachineKey(base::Files& files,
                                                                    base::KeyRing& keys,
                                                                    const std::string& location,
-                                                                   const MachineFiles& paths,
-                                                                   bool keep_old);
+                                                                   const MachineFiles& paths);
+// Replaces a key that is lost or damaged, and keeps its file as key.pem.replaced-N. It goes back to
+// the key in such a file if that signs again, as it does when the wrong TPM was attached for a
+// time.
+absl::StatusOr<std::shared_ptr<const base::Signer>> ReplaceLostMachineKey(
+    base::Files& files, base::KeyRing& keys, const std::string& location,
+    const MachineFiles& paths);
+
+// Returns OK if a key that has been bound signs, and otherwise its store's error. Blocks.
+absl::Status TrySigning(const base::Signer& key);
 
 }  // namespace mooring::certmgr

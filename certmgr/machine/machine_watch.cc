@@ -41,6 +41,12 @@ void MachineWatch::OnFiles(const std::vector<absl::StatusOr<std::string>>& texts
     env_.log.Warning("The machine key does not load",
                      {{"path", paths_.key}, {"err", key.status()}});
   if (texts[0].ok() && !key.ok()) Replace(env_.keys->location());
+  if (key_ && key_->reference() != nullptr && env_.keys->location() == base::kFileKeyStore) {
+    env_.log.Warning(
+        "The machine key is in a key store, but the node's other keys are plain files; set "
+        "--key-store",
+        {{"store", key_->reference()->store}});
+  }
   if (key_ && !absl::IsNotFound(texts[1].status())) {
     const auto chain = texts[1].ok() ? ParseMachineChain(*texts[1], *key_) : texts[1].status();
     if (chain.ok()) {
@@ -64,12 +70,12 @@ void MachineWatch::Replace(const std::string& location) {
   replacing_ = base::Compute(
       env_, base::FileOperation("replacing", paths_.key),
       [files = env_.files, keys = env_.keys, location, paths = paths_] {
-        return MakeMachineKey(*files, *keys, location, paths, /*keep_old=*/true);
+        return ReplaceLostMachineKey(*files, *keys, location, paths);
       },
       [this](const absl::StatusOr<std::shared_ptr<const base::Signer>>& key) {
         error_ = key.status();
         if (key.ok()) {
-          env_.log.Warning("Made a new machine key, because the old one is lost",
+          env_.log.Warning("Using another machine key, because the last one is lost",
                            {{"fingerprint", Fingerprint((*key)->public_key())}});
         }
         replacing_ = env_.loop.After(key.ok() ? absl::ZeroDuration() : kRetry, [this] {

@@ -159,6 +159,7 @@ Reply FileAsThief(const std::string& name, const std::string& request_pem,
 
 STORY(Enroll, PrintsOneLineAndFindsItsKeyAgain) {
   Machine node("enrolled");
+  EXPECT_TRUE(Contains(node.TryEnroll({"--certificate=machine.crt"}).err, "no machine key"));
   const std::string line = node.Enroll();
   EXPECT_THAT(line, testing::MatchesRegex("enrolled: sha256:[0-9a-f]{64}\n"));
   EXPECT_EQ(node.Enroll(), line);
@@ -174,6 +175,15 @@ STORY(Enroll, PrintsOneLineAndFindsItsKeyAgain) {
   EXPECT_TRUE(Contains(absent.err, "cannot be reached"));
   Must(node.tpm.Start());
   EXPECT_EQ(node.Enroll(), in_tpm);
+
+  SoftwareTpm wrong_tpm(Must(cluster::NewDirectory("tpm")));
+  Must(wrong_tpm.Start());
+  node.flags["key-store"] = wrong_tpm.key_store();
+  const Outcome lost = node.TryEnroll({});
+  EXPECT_TRUE(Contains(lost.err, "is lost"));
+  EXPECT_NE(lost.out, in_tpm);
+  node.flags["key-store"] = node.tpm.key_store();
+  EXPECT_EQ(node.TryEnroll({}).out, in_tpm);
 }
 
 STORY(Machines, AnUnknownOneIsToldWhichLineToAddAndReturnsAfterTwoYears) {

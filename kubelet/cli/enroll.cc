@@ -26,7 +26,7 @@ namespace {
 
 using MachineKey = std::shared_ptr<const base::Signer>;
 
-constexpr absl::Duration kLimit = absl::Minutes(1);
+constexpr absl::Duration kLimit = absl::Seconds(20);
 
 struct EnrollFlags {
   std::string root_dir = kubelet::Options().root_dir;
@@ -58,10 +58,11 @@ class Enrollment {
  private:
   absl::StatusOr<MachineKey> FindOrMakeKey() {
     const absl::StatusOr<std::string> text = files_->Read(paths_.key);
-    if (absl::IsNotFound(text.status())) return MakeKey(keys_->location(), /*keep_old=*/false);
-    MOORING_TRY(text.status());
+    if (absl::IsNotFound(text.status()) && flags_.certificate.empty())
+      return MakeKey(keys_->location());
+    if (!text.ok()) return base::Within("there is no machine key under --root-dir", text.status());
     const absl::StatusOr<MachineKey> stored = certmgr::ParseMachineKey(*text);
-    if (!stored.ok() && flags_.replace) return MakeKey(keys_->location(), /*keep_old=*/true);
+    if (!stored.ok() && flags_.replace) return MakeKey(keys_->location());
     if (!stored.ok())
       return base::Within(paths_.key + " does not load; --replace makes a new key",
                           stored.status());
@@ -69,7 +70,7 @@ class Enrollment {
     const std::string recorded = base::KeyRing::LocationOf(**stored);
     const std::string location = keys_->stores().LocationsFor(recorded).front();
     const std::string wanted = flags_.key_store.empty() ? location : flags_.key_store;
-    if (flags_.replace) return MakeKey(wanted, /*keep_old=*/false);
+    if (flags_.replace) return MakeKey(wanted);
     if (location != wanted) {
       return absl::FailedPreconditionError(
           absl::StrCat("this machine's key is in the key store ", recorded, ", not ", wanted,
@@ -77,14 +78,15 @@ class Enrollment {
     }
     // A line for a key that cannot sign would be of no use.
     const MachineKey key = keys_->Bind(*stored);
-    const absl::Status signs = key->Sign(base::kEcdsaP256Sha256, "mooring key check").status();
-    if (absl::IsNotFound(signs)) return MakeKey(location, /*keep_old=*/true);
-    MOORING_TRY(signs);
-    return key;
+    const absl::Status signs = certmgr::TrySigning(*key);
+    if (signs.ok()) return key;
+    if (!absl::IsNotFound(signs)) return signs;
+    Fail(base::Within("the machine key is lost, so the line or request is for another key", signs));
+    return certmgr::ReplaceLostMachineKey(*files_, *keys_, location, paths_);
   }
 
-  absl::StatusOr<MachineKey> MakeKey(const std::string& location, bool keep_old) {
-    return certmgr::MakeMachineKey(*files_, *keys_, location, paths_, keep_old);
+  absl::StatusOr<MachineKey> MakeKey(const std::string& location) {
+    return certmgr::MakeMachineKey(*files_, *keys_, location, paths_);
   }
 
   absl::Status StoreCertificate(const base::Signer& key) {
@@ -95,8 +97,8 @@ class Enrollment {
     const std::string& name = chain.front().names.common_name;
     if (absl::StripPrefix(name, "system:node:") != flags_.node_name) {
       return absl::InvalidArgumentError(absl::StrCat(flags_.certificate, ": its common name is ",
-                                                     base::Quoted(name), ", not ",
-                                                     flags_.node_name));
+                                                     base::Quoted(name), ", not ", flags_.node_name,
+                                                     "; check --hostname-override"));
     }
     return base::ReplaceFile(*files_, paths_.certificate, base::ToPem(chain), 0644);
   }

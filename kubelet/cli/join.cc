@@ -17,7 +17,9 @@
 #include "base/config/flags.h"
 #include "base/fs/absolute_path.h"
 #include "base/fs/files.h"
+#include "base/util/text.h"
 #include "base/util/try.h"
+#include "certmgr/machine/machine_key.h"
 #include "kubelet/cli/command.h"
 #include "kubelet/cli/commands.h"
 #include "kubelet/config/join_files.h"
@@ -85,7 +87,15 @@ void PrintNextSteps(const std::string& root_dir, const kubelet::JoinRequest& req
                      "nodes, set\nserverTLSBootstrap: true in ",
                      files.config, ".\n"));
   }
-  Print("\nStart the node, if it is not running, before the token expires:\n\n");
+  const certmgr::MachineFiles machine(certmgr::MachineFiles::DirectoryUnder(root_dir));
+  const auto key = certmgr::ParseMachineKey(base::RealFiles()->Read(machine.key).value_or(""));
+  if (key.ok() && (*key)->reference() != nullptr) {
+    Print(absl::StrCat(
+        "\nTo keep the node's keys with its machine key, add this to the flags of `mooring run`,\n",
+        "or to /etc/default/mooring:\n\n  --key-store=",
+        ShellWord(base::Printable((*key)->reference()->store)), "\n"));
+  }
+  Print("\nStart the node, if it is not running, while the token is valid:\n\n");
   if (root_dir == kubelet::Options().root_dir) {
     Print("  systemctl enable --now mooring\n\nor, without the package:\n\n  mooring run\n");
   } else {

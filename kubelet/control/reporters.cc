@@ -12,6 +12,7 @@ namespace {
 constexpr size_t kMaxReporters = 64;
 constexpr int kMaxTtlSeconds = 3600;
 constexpr char kLoadingSource[] = "control-api";
+constexpr size_t kMaxReportBytes = size_t{64} << 10;
 // A reporter that waited longer for its answer could miss its own time limit.
 constexpr absl::Duration kLongestWaitForDisk = absl::Seconds(2);
 
@@ -24,6 +25,9 @@ absl::StatusOr<Facts> ToFacts(const v1::ReportRequest& report) {
     return absl::InvalidArgumentError("reporter must be 1 to 63 of a-z, 0-9 and \"-\"");
   }
   if (report.withdraw()) return Facts();
+  // All reports together must fit in the Node. Images are cut to a number before they get there.
+  if (report.ByteSizeLong() - report.images().ByteSizeLong() > kMaxReportBytes)
+    return absl::ResourceExhaustedError("a report may have at most 64 KiB besides its images");
   if (report.ttl_seconds() < 1 || report.ttl_seconds() > kMaxTtlSeconds) {
     return absl::InvalidArgumentError(
         absl::StrCat("ttl_seconds must be from 1 to ", kMaxTtlSeconds));
