@@ -96,7 +96,9 @@ TEST(FakeAgent, ChangesMergeWhileACallbackBlocksAndNoneFollowsTheEndOfItsSubscri
   };
   for (const char* value : {"2", "3", "4"}) change(value);
   go.Open();
-  EXPECT_EQ(journal.Await("4;"), "1;4;");
+  // A reader can see a value just before its callback is queued, so the third may get through.
+  const std::string merged = journal.Await("4;");
+  EXPECT_THAT(merged, testing::AnyOf("1;4;", "1;3;4;"));
 
   volume.reset();
   change("5");
@@ -111,7 +113,7 @@ TEST(FakeAgent, ChangesMergeWhileACallbackBlocksAndNoneFollowsTheEndOfItsSubscri
                      })
               .value();
   assigned.Open();
-  EXPECT_EQ(journal.Await("itself"), "1;4;ended itself;");
+  EXPECT_EQ(journal.Await("itself"), merged + "ended itself;");
 
   EXPECT_TRUE(
       absl::IsInvalidArgument(fake->pods().WatchVolume(pod, "none", [](const auto&) {}).status()));
