@@ -1,10 +1,23 @@
 # `mooring approve` for serving and client CSRs. See docs/machine-identity.md.
 # Before applying, set the image and list your nodes in the inventory and in machines.yaml.
+# deploy/render writes this file from deploy/chart.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: mooring-approver
   namespace: kube-system
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: mooring-approver
+  namespace: kube-system
+data:
+  inventory.yaml: |
+    # One line for each node:
+    # node-1: [10.0.0.5, node-1.example.com]
+  machines.yaml: |
+    # The line that `mooring enroll` prints on each machine.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -19,7 +32,9 @@ rules:
     verbs: [update]
   - apiGroups: [certificates.k8s.io]
     resources: [signers]
-    resourceNames: [kubernetes.io/kubelet-serving, kubernetes.io/kube-apiserver-client-kubelet]
+    resourceNames:
+      - kubernetes.io/kubelet-serving
+      - kubernetes.io/kube-apiserver-client-kubelet
     verbs: [approve]
   - apiGroups: [""]
     resources: [nodes]
@@ -60,18 +75,6 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mooring-approve
 subjects:
   - {kind: ServiceAccount, name: mooring-approver, namespace: kube-system}
 ---
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: mooring-approver
-  namespace: kube-system
-data:
-  inventory.yaml: |
-    # One line for each node:
-    # node-1: [10.0.0.5, node-1.example.com]
-  machines.yaml: |
-    # The line that `mooring enroll` prints on each machine.
----
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -101,7 +104,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: approver
-          image: example.invalid/mooring # An image of yours with the Debian package installed.
+          image: "localhost/mooring:0.2.0"
           command: [mooring, approve]
           args:
             - --inventory=/etc/mooring/inventory.yaml

@@ -1,10 +1,21 @@
 # `mooring approve` with the least privilege that it needs. See docs/approver.md.
 # Before applying, set the image and list your nodes in the inventory.
+# deploy/render writes this file from deploy/chart.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: mooring-approver
   namespace: kube-system
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: mooring-approver
+  namespace: kube-system
+data:
+  inventory.yaml: |
+    # One line for each node:
+    # node-1: [10.0.0.5, node-1.example.com]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -19,7 +30,8 @@ rules:
     verbs: [update]
   - apiGroups: [certificates.k8s.io]
     resources: [signers]
-    resourceNames: [kubernetes.io/kubelet-serving]
+    resourceNames:
+      - kubernetes.io/kubelet-serving
     verbs: [approve]
   - apiGroups: [""]
     resources: [nodes]
@@ -57,16 +69,6 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mooring-approve
 subjects:
   - {kind: ServiceAccount, name: mooring-approver, namespace: kube-system}
 ---
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: mooring-approver
-  namespace: kube-system
-data:
-  inventory.yaml: |
-    # One line for each node:
-    # node-1: [10.0.0.5, node-1.example.com]
----
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -96,7 +98,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: approver
-          image: example.invalid/mooring # An image of yours with the Debian package installed.
+          image: "localhost/mooring:0.2.0"
           command: [mooring, approve]
           args:
             - --inventory=/etc/mooring/inventory.yaml

@@ -20,7 +20,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: fleet
-          image: example.invalid/mooring # An image of yours with the Debian package installed.
+          image: localhost/mooring:0.2.0 # Where you have put //:image.
           command: [mooring, fleet]
           args:
             - --bootstrap-kubeconfig=/etc/mooring/kubeconfig

@@ -1,6 +1,7 @@
 # A bootstrap token that never expires and only lets a machine ask. See docs/machine-identity.md.
 # Replace the two placeholders by the halves of what `kubeadm token generate` prints. Until then, the
 # API server refuses the Secret.
+# deploy/render writes this file from deploy/chart.
 apiVersion: v1
 kind: Secret
 metadata:

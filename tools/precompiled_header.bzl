@@ -1,10 +1,12 @@
 """Precompiles third-party headers, which otherwise take most of each file's compile time."""
 
+load("@mooring_cc//:defs.bzl", "cc")
+
 def _precompiled_header_impl(ctx):
     toolchain = ctx.toolchains["@bazel_tools//tools/cpp:toolchain_type"]
     toolchain = getattr(toolchain, "cc", toolchain)
-    features = cc_common.configure_features(ctx = ctx, cc_toolchain = toolchain, unsupported_features = ["layering_check", "module_maps"])
-    variables = cc_common.create_compile_variables(
+    features = cc.common.configure_features(ctx = ctx, cc_toolchain = toolchain, unsupported_features = ["layering_check", "module_maps"])
+    variables = cc.common.create_compile_variables(
         cc_toolchain = toolchain,
         feature_configuration = features,
         user_compile_flags = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts,
@@ -13,7 +15,7 @@ def _precompiled_header_impl(ctx):
     action = {"action_name": "c++-compile", "feature_configuration": features}
     output = ctx.actions.declare_file(ctx.label.name + ".pch")
     args = ctx.actions.args()
-    args.add_all(cc_common.get_memory_inefficient_command_line(variables = variables, **action))
+    args.add_all(cc.common.get_memory_inefficient_command_line(variables = variables, **action))
 
     # The main file is a nearly empty system header, and the others are named on the command line.
     # The output records its inputs' paths, and that of a source file differs between sandboxes.
@@ -23,16 +25,16 @@ def _precompiled_header_impl(ctx):
         args.add_all(["-Xclang", "-fno-cxx-modules", "-fmodules-strict-decluse"])
     args.add_all(["-x", "c++-header", "/usr/include/stdc-predef.h", "-o", output])
     ctx.actions.run(
-        executable = cc_common.get_tool_for_action(**action),
+        executable = cc.common.get_tool_for_action(**action),
         arguments = [args],
         inputs = toolchain.all_files,
         outputs = [output],
-        env = cc_common.get_environment_variables(variables = variables, **action),
+        env = cc.common.get_environment_variables(variables = variables, **action),
         mnemonic = "PrecompileHeader",
     )
     return [
         DefaultInfo(files = depset([output])),
-        CcInfo(compilation_context = cc_common.create_compilation_context(headers = depset([output]))),
+        cc.info(compilation_context = cc.common.create_compilation_context(headers = depset([output]))),
     ]
 
 precompiled_header = rule(

@@ -1,14 +1,18 @@
 """The C++ and protobuf rules that every package uses."""
 
-_COPTS = [
-    "-Wall",
-    "-Wextra",
-    "-Wthread-safety",
-    "-Wno-missing-field-initializers",
-    "-Wno-missing-designated-field-initializers",
-] + select({
-    Label("//tools:strict"): ["-Werror"],
-    "//conditions:default": [],
+load("@mooring_cc//:defs.bzl", "cc")
+
+# An embedder's compiler may be any, so it gets no warning options.
+_COPTS = ["-std=c++20"] + select({
+    Label("//tools:strict"): [
+        "-Wall",
+        "-Werror",
+        "-Wextra",
+        "-Wthread-safety",
+        "-Wno-missing-field-initializers",
+        "-Wno-missing-designated-field-initializers",
+    ],
+    "//conditions:default": ["-w"],
 })
 
 def _compiled(copts, deps, test = False):
@@ -18,6 +22,7 @@ def _compiled(copts, deps, test = False):
     path = "$(BINDIR)/tools/%s.pch" % header.name
     return {
         "copts": _COPTS + copts + select({Label("//tools:precompiled"): ["-include-pch", path], "//conditions:default": []}),
+        "linkstatic": True,
         "deps": deps + [Label("//tools/deps:abseil")] + select({Label("//tools:precompiled"): [header], "//conditions:default": []}),
     }
 
@@ -34,15 +39,15 @@ def mooring_library(name, deps = [], copts = [], **kwargs):
     if "srcs" not in kwargs and "hdrs" not in kwargs:
         kwargs["srcs"] = native.glob(["*.cc"], exclude = ["*_test.cc", "main.cc"], allow_empty = True)
         kwargs["hdrs"] = native.glob(["*.h"], allow_empty = True)
-    native.cc_library(name = name, **(_compiled(copts, deps) | kwargs))
+    cc.library(name = name, **(_compiled(copts, deps) | kwargs))
 
 def mooring_binary(name, deps = [], copts = [], **kwargs):
     """A cc_binary with the project's warnings and Abseil."""
-    native.cc_binary(name = name, **(_compiled(copts, deps) | kwargs))
+    cc.binary(name = name, **(_compiled(copts, deps) | kwargs))
 
 def mooring_test(name, srcs = None, deps = [], size = "medium", tags = ["unit"], main = Label("//tools:test_main"), **kwargs):
     """A GoogleTest binary, by default of all the folder's tests. `main` has its main function."""
-    native.cc_test(
+    cc.test(
         name = name,
         size = size,
         tags = tags,
@@ -53,11 +58,13 @@ def mooring_test(name, srcs = None, deps = [], size = "medium", tags = ["unit"],
 def _protoc_impl(ctx):
     root = ctx.label.workspace_root or "."
     out = ctx.bin_dir.path + "/" + root
-    args = ["-I" + root, "--cpp_out=" + out, ctx.file.src.path]
+    args = ["-I" + root, ctx.file.src.path]
     if ctx.file.plugin:
         args += ["--plugin=protoc-gen-grpc=" + ctx.file.plugin.path, "--grpc_out=" + out]
+    else:
+        args.append("--cpp_out=" + out)
     ctx.actions.run(
-        executable = ctx.file._protoc,
+        executable = ctx.executable._protoc,
         arguments = args,
         inputs = [ctx.file.src] + ctx.files.imports,
         tools = ctx.files.plugin,
@@ -72,32 +79,45 @@ _protoc = rule(
         "outs": attr.output_list(),
         "plugin": attr.label(allow_single_file = True, cfg = "exec"),
         "src": attr.label(allow_single_file = [".proto"]),
-        "_protoc": attr.label(default = Label("//tools/deps:protoc"), allow_single_file = True, cfg = "exec"),
+        "_protoc": attr.label(default = Label("//tools/deps:protoc"), allow_files = True, executable = True, cfg = "exec"),
     },
 )
 
-def mooring_proto(name, imports = [], grpc = False, **kwargs):
+def mooring_proto(name, imports = [], grpc = False):
     """C++ code for NAME.proto.
 
     Args:
       name: the file's name without its extension.
       imports: the names of the schemas in this package that it imports.
-      grpc: whether to generate its services too.
+      grpc: whether to add NAME_grpc, with gRPC's stubs for tests.
+    """
+    files = [name + ".pb.cc", name + ".pb.h"]
+    _protoc(name = name + "_generated", src = name + ".proto", imports = [schema + ".proto" for schema in imports], outs = files)
+    deps = [":" + schema for schema in imports] + [Label("//tools/deps:protobuf")]
+    cc.library(name = name, srcs = files[:1], hdrs = files[1:], **_compiled(["-w"], deps))
+    if grpc:
+        stubs = [name + ".grpc.pb.cc", name + ".grpc.pb.h"]
+        _protoc(name = name + "_grpc_generated", src = name + ".proto", outs = stubs, plugin = Label("//tools/deps:grpc_cpp_plugin"))
+        deps = [":" + name, Label("//tools/deps:grpc")]
+        cc.library(name = name + "_grpc", testonly = True, srcs = stubs[:1], hdrs = stubs[1:], **_compiled(["-w"], deps))
+
+def public_library(name, hdrs, interface, implementation, **kwargs):
+    """A library for embedders, who get none of its implementation's include paths or macros.
+
+    Args:
+      name: the target's name.
+      hdrs: its headers, which a user's `layering_check` then allows.
+      interface: the targets whose headers those include.
+      implementation: the target that has its code.
       **kwargs: passed to cc_library.
     """
-    stems = [name + ".pb"] + ([name + ".grpc.pb"] if grpc else [])
-    srcs = [stem + ".cc" for stem in stems]
-    hdrs = [stem + ".h" for stem in stems]
-    _protoc(
-        name = name + "_generated",
-        src = name + ".proto",
-        imports = [schema + ".proto" for schema in imports],
-        outs = srcs + hdrs,
-        plugin = Label("//tools/deps:grpc_cpp_plugin") if grpc else None,
+    cc.library(
+        name = name,
+        hdrs = hdrs,
+        deps = interface + [Label("//tools/deps:abseil")],
+        implementation_deps = [implementation],
+        **kwargs
     )
-    runtime = Label("//tools/deps:grpc" if grpc else "//tools/deps:protobuf")
-    deps = [":" + schema for schema in imports] + [runtime]
-    native.cc_library(name = name, srcs = srcs, hdrs = hdrs, **(_compiled(["-w"], deps) | kwargs))
 
 def _bool_flag_impl(_):
     return []

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/keys/pkcs11_store.h"
+#include "base/keys/shared_library.h"
 #include "base/keys/tpm_store.h"
 #include "base/thread/no_throw.h"
 #include "base/util/try.h"
@@ -24,6 +25,7 @@ bool IsTpm(absl::string_view location) {
 }
 
 absl::Status CheckKeyStore(absl::string_view value) {
+  if (IsPkcs11(value) || IsTpm(value)) MOORING_TRY(SharedLibrary::CheckSupported());
   if (IsPkcs11(value)) return Pkcs11Uri::Parse(value).status();
   if (value == "tpm:" || absl::StartsWith(value, "tpm:/")) {
     return absl::InvalidArgumentError("a TCTI must follow \"tpm:\", as in tpm:device:/dev/tpmrm0");

@@ -10,6 +10,8 @@ namespace mooring::base {
 // A library that is loaded on demand. It is never unloaded, since a call into it may be hanging.
 class SharedLibrary {
  public:
+  // Fails in a static program.
+  static absl::Status CheckSupported();
   static absl::StatusOr<SharedLibrary> Open(const std::string& name);
 
   template <typename Function>

@@ -129,6 +129,14 @@ absl::StatusOr<std::shared_ptr<const Signer>> LoadKey(absl::string_view pem) {
   return absl::InvalidArgumentError("there is no private key in PEM form");
 }
 
+std::string DescribeBoringSsl() {
+#ifdef MOORING_BORINGSSL
+  return MOORING_BORINGSSL;
+#else
+  return absl::StrCat("the builder's own, with API version ", BORINGSSL_API_VERSION);
+#endif
+}
+
 std::string Sha256(absl::string_view data) {
   std::array<uint8_t, SHA256_DIGEST_LENGTH> digest{};
   SHA256(Bytes(data), data.size(), digest.data());

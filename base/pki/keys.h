@@ -53,4 +53,7 @@ absl::StatusOr<std::shared_ptr<const Signer>> LoadKey(absl::string_view pem);
 
 std::string Sha256(absl::string_view data);
 
+// Says which BoringSSL is inside the program.
+std::string DescribeBoringSsl();
+
 }  // namespace mooring::base

@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/util/cord.h"
 #include "base/util/json.h"
 #include "base/util/text.h"
 #include "base/util/try.h"
@@ -119,7 +120,7 @@ absl::Status ErrorFromReply(int http_status, absl::string_view body) {
     message = absl::StrCat("HTTP ", http_status, text.empty() ? "" : ": ", text);
   }
   absl::Status error(CodeFor(http_status, status), base::Printable(message));
-  error.SetPayload(kStatusPayload, absl::Cord(absl::StrCat(http_status)));
+  error.SetPayload(kStatusPayload, base::ToCord(absl::StrCat(http_status)));
   return error;
 }
 

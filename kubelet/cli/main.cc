@@ -1,3 +1,5 @@
+#include <nss.h>
+
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -8,6 +10,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "base/fs/files.h"
+#include "base/pki/keys.h"
+#include "base/util/static_program.h"
 #include "base/util/text.h"
 #include "base/util/version.h"
 #include "kubelet/cli/command.h"
@@ -51,7 +55,7 @@ void PrintUsage(std::FILE* out) {
     absl::FPrintF(out, "  %-10s %s\n", command.name, command.summary);
   }
   absl::FPrintF(
-      out, "\n`mooring COMMAND --help` lists its flags. `mooring --version` prints the version.\n");
+      out, "\n`mooring COMMAND --help` lists its flags. `mooring version` says what is inside.\n");
 }
 
 int Main(const std::string& program, const std::vector<std::string>& args) {
@@ -62,6 +66,11 @@ int Main(const std::string& program, const std::vector<std::string>& args) {
   }
   if (first == "--version" || first == "version") {
     absl::PrintF("mooring %s\n", base::kVersion);
+    if (first == "version") {
+      absl::PrintF("BoringSSL: %s\nKey stores: %s\n", base::DescribeBoringSsl(),
+                   base::IsStaticProgram() ? "only file, since this program is static"
+                                           : "file, tpm, pkcs11");
+    }
     return 0;
   }
   if (first == "help" && args.size() > 1) return Main(program, {args[1], "--help"});
@@ -91,5 +100,7 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   // tpm2-tss would print several lines for each failed attempt, which a wait already describes.
   setenv("TSS2_LOG", "all+none", /*overwrite=*/0);  // NOLINT(concurrency-mt-unsafe): no thread yet.
+  // Any other source in /etc/nsswitch.conf would load a library that was built for another glibc.
+  if (mooring::base::IsStaticProgram()) __nss_configure_lookup("hosts", "files dns");
   return mooring::cli::Main(mooring::base::BaseName(argv[0]), {argv + 1, argv + argc});
 }

@@ -1,6 +1,7 @@
 #include "kubelet/control/calls.h"
 
 #include "absl/strings/strip.h"
+#include "base/util/cord.h"
 
 namespace mooring::kubelet::control {
 
@@ -53,7 +54,7 @@ void Outbox::SendSome() {
     by_key_.erase(key);
     sent += message.size();
     waiting_bytes_ -= message.size();
-    call_.Append(absl::Cord(std::move(message)));
+    call_.Append(base::ToCord(message));
   }
   if (!queue_.empty()) call_.AwaitDrained([this] { SendSome(); });
 }

@@ -7,8 +7,7 @@
 #include "mooring/status.h"
 
 // Blocking calls to the control API of the agent that runs with `root_dir`. They fail with NotFound
-// if nothing listens there. They are for commands, not for the agent, since they start gRPC's
-// threads.
+// if nothing listens there.
 namespace mooring::kubelet::control {
 
 struct LiveStatus {

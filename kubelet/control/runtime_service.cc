@@ -7,6 +7,7 @@
 
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
+#include "base/util/cord.h"
 #include "base/util/text.h"
 #include "kubelet/inputs/collection_watch.h"
 #include "kubelet/pods/pod_checks.h"
@@ -24,7 +25,7 @@ void Acknowledge(GrpcCall& call, const absl::Status& status) {
 template <typename T>
 void Answer(GrpcCall& call, const absl::StatusOr<T>& result) {
   if (!result.ok()) return call.Finish(result.status());
-  Reply(call, absl::Cord(ToMessage(*result).SerializeAsString()));
+  Reply(call, base::ToCord(ToMessage(*result).SerializeAsString()));
 }
 
 ResolveOptions WithTimeout(int64_t milliseconds) {

@@ -8,6 +8,7 @@
 
 #include "absl/strings/cord.h"
 #include "base/event/waker.h"
+#include "base/util/cord.h"
 #include "base/util/version.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "kubelet/gateway/gateway.h"
@@ -24,7 +25,7 @@ absl::Cord SerializePodList(const PodList& list) {
   uint8_t* end = CodedOutputStream::WriteTagToArray(
       v1::PodList::kJsonFieldNumber << 3 | kLengthDelimited, head.data());
   end = CodedOutputStream::WriteVarint64ToArray(list.json->size(), end);
-  absl::Cord message(std::string(head.data(), end));
+  absl::Cord message = base::ToCord(std::string(head.data(), end));
   message.Append(absl::MakeCordFromExternal(*list.json, [owner = list.json] {}));
   v1::PodList other_fields;
   other_fields.set_stale(list.stale);
@@ -49,12 +50,12 @@ base::Handle Service::GetVersion(const v1::GetVersionRequest& /*request*/, GrpcC
   v1::Version version;
   version.set_version(base::kVersion);
   for (const std::string& name : methods_.Names()) version.add_methods(name);
-  Reply(call, absl::Cord(version.SerializeAsString()));
+  Reply(call, base::ToCord(version.SerializeAsString()));
   return {};
 }
 
 base::Handle Service::GetStatus(const v1::GetStatusRequest& /*request*/, GrpcCall& call) {
-  Reply(call, absl::Cord(CurrentStatus().SerializeAsString()));
+  Reply(call, base::ToCord(CurrentStatus().SerializeAsString()));
   return {};
 }
 
@@ -65,7 +66,7 @@ base::Handle Service::WatchStatus(const v1::WatchStatusRequest& /*request*/, Grp
 base::Handle Service::Report(const v1::ReportRequest& request, GrpcCall& call) {
   return reporters_.Report(request, [&call](const absl::Status& status) {
     if (!status.ok()) return call.Finish(status);
-    Reply(call, absl::Cord(v1::ReportResponse().SerializeAsString()));
+    Reply(call, base::ToCord(v1::ReportResponse().SerializeAsString()));
   });
 }
 
@@ -97,7 +98,8 @@ base::Handle Service::Rotate(const v1::RotateRequest& request, GrpcCall& call) {
   work->push_back(RotateCertificate(client ? &node_.client_keeper : node_.serving_keeper,
                                     [&call](const absl::StatusOr<CertificateInfo>& info) {
                                       if (!info.ok()) return call.Finish(info.status());
-                                      Reply(call, absl::Cord(ToMessage(*info).SerializeAsString()));
+                                      Reply(call,
+                                            base::ToCord(ToMessage(*info).SerializeAsString()));
                                     }));
   return base::Handle::Own(std::move(work));
 }
@@ -120,7 +122,7 @@ base::Handle Service::Watch(GrpcCall& call, std::function<std::string()> view) {
     std::string latest = view();
     if (latest == *sent) return;
     *sent = std::move(latest);
-    call.Send(absl::Cord(*sent));
+    call.Send(base::ToCord(*sent));
   };
   std::unique_ptr<Watching> watching(new Watching{std::move(place), {node_.loop, look}});
   watching->subscription = node_.subscribe([&waker = watching->waker] { waker.Soon(); });

@@ -10,6 +10,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/status/statusor.h"
 #include "base/thread/start_thread.h"
+#include "base/util/cord.h"
 #include "base/util/try.h"
 
 namespace mooring::kubelet::control {
@@ -126,7 +127,7 @@ class StreamBroker::Forwarder {
   }
 
   absl::Status Send(const v1::StreamInput& message) {
-    absl::Cord bytes(message.SerializeAsString());
+    absl::Cord bytes = base::ToCord(message.SerializeAsString());
     return gateway_.Await({}, [&](const Gateway::Finish& finish) {
       Session& waiting = session();
       if (!waiting.ended.ok()) {
@@ -144,7 +145,7 @@ class StreamBroker::Forwarder {
     message.mutable_resize()->set_width(size.width);
     message.mutable_resize()->set_height(size.height);
     OnLoop([&] {
-      if (session().ended.ok()) session().call->Append(absl::Cord(message.SerializeAsString()));
+      if (session().ended.ok()) session().call->Append(base::ToCord(message.SerializeAsString()));
     });
   }
 

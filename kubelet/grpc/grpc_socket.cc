@@ -8,9 +8,9 @@
 #include <optional>
 #include <system_error>
 
+#include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "base/event/signal.h"
 #include "base/fs/files.h"
@@ -23,21 +23,22 @@
 namespace mooring::kubelet {
 namespace {
 
-// This is the kubelet's limit for a runtime's reply.
-constexpr size_t kMaxReplySize = size_t{16} << 20U;
+constexpr absl::string_view kServerMessage = "mooring/grpc-message";
 // Each message follows a byte that says whether it is compressed, and four bytes of length.
 constexpr size_t kPrefixSize = 5;
 constexpr int kLastStatusCode = static_cast<int>(absl::StatusCode::kUnauthenticated);
 
 using SharedConnection = std::shared_ptr<kube::Connection>;
 
-// Goes through /proc, since a socket's address cannot hold a path of over 107 bytes. Blocks.
+// A path of over 107 bytes does not fit in a socket's address, and goes through /proc. Blocks.
 absl::StatusOr<base::Descriptor> ConnectUnix(const std::string& path) {
   const auto failure = [] { return absl::UnavailableError(std::system_category().message(errno)); };
   const base::Descriptor file(open(path.c_str(), O_PATH | O_CLOEXEC));
   if (!file) return failure();
   sockaddr_un address{.sun_family = AF_UNIX};
-  absl::SNPrintF(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d", file.get());
+  const std::string name =
+      path.size() < sizeof(address.sun_path) ? path : absl::StrCat("/proc/self/fd/", file.get());
+  name.copy(address.sun_path, name.size());
   base::Descriptor fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!fd || connect(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) != 0) {
     return failure();
@@ -63,7 +64,9 @@ std::optional<absl::Status> FindStatus(const HttpFields& fields) {
     code = known ? static_cast<absl::StatusCode>(number) : absl::StatusCode::kUnknown;
   }
   if (!code) return std::nullopt;
-  return absl::Status(*code, absl::StrCat(absl::StatusCodeToString(*code), " ", message));
+  absl::Status status(*code, absl::StrCat(absl::StatusCodeToString(*code), " ", message));
+  status.SetPayload(kServerMessage, absl::Cord(message));
+  return status;
 }
 
 }  // namespace
@@ -73,10 +76,12 @@ class GrpcSocket::Peer {
  public:
   using Connected = std::function<void(const absl::StatusOr<SharedConnection>&)>;
 
-  Peer(base::RealLoop& loop, absl::string_view path) : loop_(loop), path_(path) {}
+  Peer(base::RealLoop& loop, absl::string_view path, size_t reply_limit)
+      : loop_(loop), path_(path), reply_limit_(reply_limit) {}
 
   base::Loop& loop() const { return loop_; }
   const std::string& path() const { return path_; }
+  size_t reply_limit() const { return reply_limit_; }
   // Null unless there is a connection that can take another call.
   SharedConnection connection() const {
     return connection_ && connection_->open() && connection_->has_room() ? connection_ : nullptr;
@@ -107,6 +112,7 @@ class GrpcSocket::Peer {
 
   base::RealLoop& loop_;
   const std::string path_;
+  const size_t reply_limit_;
   SharedConnection connection_;
   base::Signal<const absl::StatusOr<SharedConnection>&> connected_;
   base::Handle connecting_;
@@ -159,8 +165,9 @@ class GrpcSocket::RunningCall {
   }
 
   void OnData(absl::string_view bytes) {
-    if (body_.size() + bytes.size() > kPrefixSize + kMaxReplySize) {
-      return Finish(absl::ResourceExhaustedError("the reply is larger than 16 MiB"));
+    if (body_.size() + bytes.size() > kPrefixSize + peer_->reply_limit()) {
+      return Finish(absl::ResourceExhaustedError(
+          absl::StrCat("the reply is larger than ", peer_->reply_limit() >> 20U, " MiB")));
     }
     body_.append(bytes.data(), bytes.size());
   }
@@ -192,8 +199,10 @@ class GrpcSocket::RunningCall {
       peer_->Discard(connection_);
     connection_.reset();
     if (!status.ok()) {
+      const auto sent = status.GetPayload(kServerMessage);
       status =
           base::Within(absl::StrCat(base::BaseName(call_.method), " on ", peer_->path()), status);
+      if (sent) status.SetPayload(kServerMessage, *sent);
     }
     const auto done = std::move(call_.done);
     done(status);
@@ -209,8 +218,13 @@ class GrpcSocket::RunningCall {
   base::Handle step_;
 };
 
-GrpcSocket::GrpcSocket(base::RealLoop& loop, absl::string_view endpoint)
-    : peer_(std::make_shared<Peer>(loop, absl::StripPrefix(endpoint, "unix://"))) {}
+GrpcSocket::GrpcSocket(base::RealLoop& loop, absl::string_view endpoint, size_t reply_limit)
+    : peer_(std::make_shared<Peer>(loop, absl::StripPrefix(endpoint, "unix://"), reply_limit)) {}
+
+absl::Status ServerError(const absl::Status& error) {
+  const auto sent = error.GetPayload(kServerMessage);
+  return sent ? absl::Status(error.code(), std::string(*sent)) : error;
+}
 
 base::Handle GrpcSocket::CallEncoded(EncodedCall call) {
   return base::Handle::Own(std::make_unique<RunningCall>(peer_, std::move(call)));

@@ -18,8 +18,13 @@ namespace mooring::kubelet {
 // aborts the process if it cannot start them. Copies share one connection. Used on the loop.
 class GrpcSocket {
  public:
-  // `endpoint` is a path, with or without unix:// before it.
-  GrpcSocket(base::RealLoop& loop, absl::string_view endpoint);
+  // This is the kubelet's limit for a runtime's reply.
+  static constexpr size_t kDefaultReplyLimit = size_t{16} << 20U;
+
+  // `endpoint` is a path, with or without unix:// before it. `reply_limit` is a whole number of
+  // MiB.
+  GrpcSocket(base::RealLoop& loop, absl::string_view endpoint,
+             size_t reply_limit = kDefaultReplyLimit);
 
   // `method` is like "/package.Service/Method". An error has gRPC's code, and names the method and
   // the socket. The call may outlive this object.
@@ -56,5 +61,8 @@ class GrpcSocket {
 
   std::shared_ptr<Peer> peer_;
 };
+
+// Returns the error of a call as the server sent it, or unchanged if it is not the server's.
+absl::Status ServerError(const absl::Status& error);
 
 }  // namespace mooring::kubelet

@@ -1,18 +1,13 @@
-// Tests of the Debian package and the demo.
+// Tests of the demo.
 
 #include <csignal>
 #include <string>
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/string_view.h"
 #include "e2e/harness/harness.h"
-#include "e2e/harness/node.h"
-#include "e2e/harness/story.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "tools/cluster/namespace.h"
 
 namespace mooring::e2e {
 namespace {
@@ -21,25 +16,6 @@ std::string Output(const std::vector<std::string>& argv) {
   const Outcome outcome = Must(cluster::Run({.argv = argv}));
   EXPECT_EQ(outcome.code, 0) << outcome.err;
   return outcome.out;
-}
-
-STORY(Package, UnpackedElsewhereItsProgramJoinsANodeAndNeedsNoOpenSsl) {
-  const std::string root = Must(cluster::NewDirectory("unpacked"));
-  Output({"dpkg-deb", "--extract", DataPath("mooring.deb"), root});
-  EXPECT_TRUE(Contains(ReadFile(root + "/lib/systemd/system/mooring.service"), "Type=notify"));
-  EXPECT_TRUE(Contains(ReadFile(root + "/usr/share/mooring/kubelet.service"), "ExecStart=kubelet"));
-  const std::string depends = Output({"dpkg-deb", "--field", DataPath("mooring.deb"), "Depends"});
-  for (const char* package : {"android-libboringssl", "libc6", "libstdc++6"})
-    EXPECT_TRUE(Contains(depends, package));
-
-  const std::string program = root + "/usr/bin/mooring";
-  for (const absl::string_view library : absl::StrSplit(Output({"ldd", program}), '\n')) {
-    if (absl::StrContains(library, "libssl") || absl::StrContains(library, "libcrypto"))
-      EXPECT_TRUE(Contains(std::string(library), "/android/"));
-  }
-  Node node("packaged");
-  node.Start({program});
-  node.AwaitServing();
 }
 
 TEST(Demo, ShowsAReadyNodeAndItsHealthThroughTheApiServer) {

@@ -1,0 +1,2 @@
+// Boost.JSON's compiled part, for the shared library.
+#include <boost/json/src.hpp>
