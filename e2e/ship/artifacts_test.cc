@@ -23,7 +23,8 @@ using Strings = std::vector<std::string>;
 void ExpectNotices(const std::string& text, const Strings& more = {}) {
   Strings sources = {"abseil", "boost", "nghttp2", "protobuf", "re2", "yaml-cpp"};
   sources.insert(sources.end(), more.begin(), more.end());
-  for (const std::string& source : sources) EXPECT_TRUE(absl::StrContains(text, "======== " + source)) << source;
+  for (const std::string& source : sources)
+    EXPECT_TRUE(absl::StrContains(text, "======== " + source)) << source;
   EXPECT_TRUE(absl::StrContains(text, "TERMS AND CONDITIONS FOR USE"));  // Apache's, in full.
   if (absl::StrContains(Mooring({"version"}).out, "BoringSSL: Debian's"))
     EXPECT_TRUE(absl::StrContains(text, "OpenSSL License"));
@@ -48,8 +49,10 @@ STORY(Tarball, HasTheUnitAndTheNoticesAndSaysThatItLoadsNoKeyStore) {
   const std::string root = Must(cluster::NewDirectory("tarball"));
   const Strings program = InEmptyRoot(root);
   EXPECT_TRUE(Contains(RunWith(program, {"version"}).out, "only file"));
-  EXPECT_TRUE(Contains(RunWith(program, {"enroll", "--key-store=tpm:swtpm:path=/none"}).err, "is static"));
-  const std::string read = "tar -xzOf " + Artifact("MOORING_TARBALL", "mooring.tar.gz") + " --wildcards ";
+  EXPECT_TRUE(
+      Contains(RunWith(program, {"enroll", "--key-store=tpm:swtpm:path=/none"}).err, "is static"));
+  const std::string read =
+      "tar -xzOf " + Artifact("MOORING_TARBALL", "mooring.tar.gz") + " --wildcards ";
   EXPECT_TRUE(Contains(Shell(root, read + "'*/mooring.service'"), "Type=notify"));
   ExpectNotices(Shell(root, read + "'*/NOTICES'"), {"glibc", "gcc-", "zlib"});
 }
@@ -73,12 +76,14 @@ STORY(Tarball, InAnEmptyRootItResolvesANameJoinsAndRotates) {
   const std::string root = Must(cluster::NewDirectory("empty"));
   const Strings program = InEmptyRoot(root);
   WriteFile(root + "/etc/resolv.conf", "nameserver 127.0.0.53\n");
-  WriteFile(root + "/etc/nsswitch.conf", "hosts: mdns4_minimal [NOTFOUND=return] resolve [!UNAVAIL=return] dns\n");
-  Strings run = {"unshare", "--mount", "sh", "-c", R"(mount --rbind /proc "$0/proc" && exec "$@")", root};
+  WriteFile(root + "/etc/nsswitch.conf",
+            "hosts: mdns4_minimal [NOTFOUND=return] resolve [!UNAVAIL=return] dns\n");
+  Strings run = {"unshare", "--mount", "sh", "-c", R"(mount --rbind /proc "$0/proc" && exec "$@")",
+                 root};
   run.insert(run.end(), program.begin(), program.end());
   node.Args();
-  Shell(root, absl::StrCat("mkdir proc; cp --parents ", TheCluster().ca_file(), " ", node.bootstrap_kubeconfig(),
-                           " ", node.flags["config"], " ."));
+  Shell(root, absl::StrCat("mkdir proc; cp --parents ", TheCluster().ca_file(), " ",
+                           node.bootstrap_kubeconfig(), " ", node.flags["config"], " ."));
   node.Start(run);
   node.AwaitServing();
   for (const std::string which : {"client", "serving"}) {
@@ -88,7 +93,8 @@ STORY(Tarball, InAnEmptyRootItResolvesANameJoinsAndRotates) {
   node.AwaitHeartbeat();
   EXPECT_EQ(node.ClientCsrs().size() + node.ServingCsrs().size(), 4);
   const std::string architecture = node.Object()["status"]["nodeInfo"]["architecture"].str();
-  EXPECT_TRUE(Contains(Shell(root, "tar -tzf " + Artifact("MOORING_TARBALL", "mooring.tar.gz")), architecture + "/"));
+  EXPECT_TRUE(Contains(Shell(root, "tar -tzf " + Artifact("MOORING_TARBALL", "mooring.tar.gz")),
+                       architecture + "/"));
 }
 
 STORY(Image, SkopeoAndContainerdAcceptItAndItsProgramApprovesACsr) {
@@ -96,24 +102,27 @@ STORY(Image, SkopeoAndContainerdAcceptItAndItsProgramApprovesACsr) {
   const std::string image = DataPath("mooring-image.tar");
   const std::string name = absl::StrCat("localhost/mooring:", base::kVersion);
   const std::string skopeo = "skopeo --insecure-policy --tmpdir=. ";
-  const Json config = Json::Parse(Shell(directory, skopeo + "inspect --config oci-archive:" + image));
+  const Json config =
+      Json::Parse(Shell(directory, skopeo + "inspect --config oci-archive:" + image));
   EXPECT_EQ(config["config"]["User"].str(), "65532:65532");
   EXPECT_TRUE(Contains(ReadFile(DataPath("deploy/fleet-job.yaml")), "image: " + name));
 
   const Containerd containerd;
-  const std::string ctr = absl::StrCat("$MOORING_BIN/ctr --address ", containerd.endpoint().substr(7), " images ");
-  EXPECT_TRUE(Contains(Shell(directory, absl::StrCat(ctr, "import --no-unpack ", image, "; ", ctr, "check")), name));
+  const std::string ctr =
+      absl::StrCat("$MOORING_BIN/ctr --address ", containerd.endpoint().substr(7), " images ");
+  EXPECT_TRUE(Contains(
+      Shell(directory, absl::StrCat(ctr, "import --no-unpack ", image, "; ", ctr, "check")), name));
 
   EXPECT_EQ(Shell(directory, skopeo + "copy -q oci-archive:" + image + R"sh( dir:copy
       mkdir root
       tar -xf "copy/$(jq -r '.layers[].digest[7:]' copy/manifest.json)" -C root
       cd root && find . ! -type d | sort)sh"),
             "./usr/bin/mooring\n./usr/share/doc/mooring/NOTICES\n");
-  Shell(directory, "kubectl=$MOORING_BIN/kubectl; $kubectl --kubeconfig " + TheCluster().admin_kubeconfig() +
-                       " config view --flatten >root/kubeconfig");
-  const auto approver = Must(Process::Start({{"/usr/sbin/chroot", directory + "/root",
-                                              config["config"]["Entrypoint"].items().at(0).str(), "approve",
-                                              "--kubeconfig=/kubeconfig", "--provider-ip-prefixes=10.99.0.0/16"}}));
+  Shell(directory, "kubectl=$MOORING_BIN/kubectl; $kubectl --kubeconfig " +
+                       TheCluster().admin_kubeconfig() + " config view --flatten >root/kubeconfig");
+  const auto approver = Must(Process::Start(
+      {{"/usr/sbin/chroot", directory + "/root", config["config"]["Entrypoint"].items().at(0).str(),
+        "approve", "--kubeconfig=/kubeconfig", "--provider-ip-prefixes=10.99.0.0/16"}}));
   Node node("approved-by-image");
   node.AutoApproveServing(false);
   node.Join();
@@ -127,9 +136,11 @@ STORY(Package, UnpackedElsewhereItsProgramJoinsANodeAndLoadsNoTlsLibrary) {
   EXPECT_TRUE(Contains(ReadFile(root + "/lib/systemd/system/mooring.service"), "Type=notify"));
   EXPECT_TRUE(Contains(ReadFile(root + "/usr/share/mooring/kubelet.service"), "ExecStart=kubelet"));
   ExpectNotices(Shell(root, "zcat usr/share/doc/mooring/NOTICES.gz"));
-  EXPECT_THAT(Shell(root, "dpkg-deb --field " + deb + " Depends"),
-              testing::AllOf(testing::HasSubstr("libc6 (>="), testing::Not(testing::HasSubstr("ssl"))));
-  EXPECT_THAT(Shell(root, "ldd usr/bin/mooring"), testing::Not(testing::ContainsRegex("libssl|libcrypto")));
+  EXPECT_THAT(
+      Shell(root, "dpkg-deb --field " + deb + " Depends"),
+      testing::AllOf(testing::HasSubstr("libc6 (>="), testing::Not(testing::HasSubstr("ssl"))));
+  EXPECT_THAT(Shell(root, "ldd usr/bin/mooring"),
+              testing::Not(testing::ContainsRegex("libssl|libcrypto")));
   Node node("packaged");
   node.Start({root + "/usr/bin/mooring"});
   node.AwaitServing();

@@ -21,8 +21,9 @@ namespace {
 using Strings = std::vector<std::string>;
 
 Outcome Helm(const std::string& verb, const std::string& name, Strings args) {
-  args.insert(args.begin(), {"helm", verb, name, DataPath("deploy/chart"), "--namespace", name,
-                             "--create-namespace", "--kubeconfig", TheCluster().admin_kubeconfig()});
+  args.insert(args.begin(),
+              {"helm", verb, name, DataPath("deploy/chart"), "--namespace", name,
+               "--create-namespace", "--kubeconfig", TheCluster().admin_kubeconfig()});
   return Must(cluster::Run({args}));
 }
 
@@ -32,19 +33,24 @@ class Release {
   Release(const std::string& name, const Strings& values) {
     const Outcome installed = Helm("install", name, values);
     EXPECT_EQ(installed.code, 0) << installed.err;
-    const Json pod = Get(absl::StrCat("/apis/apps/v1/namespaces/", name, "/deployments/", name))["spec"]["template"]["spec"];
+    const Json pod = Get(absl::StrCat("/apis/apps/v1/namespaces/", name, "/deployments/",
+                                      name))["spec"]["template"]["spec"];
     const Json container = pod["containers"].items().at(0);
     EXPECT_EQ(container["image"].str(), absl::StrCat("localhost/mooring:", base::kVersion));
     const std::string directory = Must(cluster::NewDirectory(name));
-    const Json files = Get(absl::StrCat("/api/v1/namespaces/", name, "/configmaps/",
-                                        pod["volumes"].items().at(0)["configMap"]["name"].str()))["data"];
-    for (const std::string& file : files.keys()) WriteFile(absl::StrCat(directory, "/", file), files[file].str());
+    const Json files =
+        Get(absl::StrCat("/api/v1/namespaces/", name, "/configmaps/",
+                         pod["volumes"].items().at(0)["configMap"]["name"].str()))["data"];
+    for (const std::string& file : files.keys())
+      WriteFile(absl::StrCat(directory, "/", file), files[file].str());
     const Outcome token = Kubectl({"create", "token", "-n", name, pod["serviceAccountName"].str()});
-    Strings argv = {MooringPath(), container["command"].items().at(1).str(), "--kubeconfig",
-                    WriteFile(directory + "/kubeconfig", TheCluster().Kubeconfig({.token = token.out}))};
+    Strings argv = {
+        MooringPath(), container["command"].items().at(1).str(), "--kubeconfig",
+        WriteFile(directory + "/kubeconfig", TheCluster().Kubeconfig({.token = token.out}))};
     for (const Json& arg : container["args"].items()) {
-      argv.push_back(absl::StrReplaceAll(arg.str(), {{container["volumeMounts"].items().at(0)["mountPath"].str(), directory},
-                                                     {":8080", "127.0.0.1:0"}}));
+      argv.push_back(absl::StrReplaceAll(
+          arg.str(), {{container["volumeMounts"].items().at(0)["mountPath"].str(), directory},
+                      {":8080", "127.0.0.1:0"}}));
     }
     process_ = Must(Process::Start({argv}));
   }
@@ -62,9 +68,11 @@ TEST(Chart, ApprovesServingCsrsInEachMode) {
   for (const std::string mode : {"inventory", "prefixes", "nodeStatus"}) {
     Node node(absl::AsciiStrToLower(mode));
     node.AutoApproveServing(false);
-    const std::string inventory = WriteFile(node.directory() + "/inventory", node.name() + ": [" + node.address() + "]\r\n");
-    const Release release(node.name(), {"--set", "serving.mode=" + mode, "--set-file", "serving.inventory=" + inventory,
-                                        "--set", "serving.ipPrefixes={10.99.0.0/16,10.98.0.0/16}",
+    const std::string inventory =
+        WriteFile(node.directory() + "/inventory", node.name() + ": [" + node.address() + "]\r\n");
+    const Release release(node.name(), {"--set", "serving.mode=" + mode, "--set-file",
+                                        "serving.inventory=" + inventory, "--set",
+                                        "serving.ipPrefixes={10.99.0.0/16,10.98.0.0/16}",
                                         "--set-literal", R"(serving.regex=pre\w+: #|prefixes)"});
     node.Join();
   }
@@ -75,15 +83,20 @@ TEST(Chart, LetsListedAndCertifiedMachinesJoinWithItsToken) {
   Node listed("listed");
   Node certified("certified");
   const auto enroll = [](const Node& node) {
-    return absl::StrCat(MooringPath(), " enroll --root-dir ", node.root_dir(), " --hostname-override ", node.name());
+    return absl::StrCat(MooringPath(), " enroll --root-dir ", node.root_dir(),
+                        " --hostname-override ", node.name());
   };
-  Shell(listed.directory(), absl::StrCat(enroll(listed), R"( >machines
+  Shell(listed.directory(),
+        absl::StrCat(enroll(listed), R"( >machines
       openssl req -x509 -newkey ed25519 -nodes -subj /CN=factory -keyout ca.key -out ca.crt
-      )", enroll(certified), " --csr | openssl x509 -req -CA ca.crt -CAkey ca.key -out machine.crt\n",
-      enroll(certified), " --certificate machine.crt"));
-  const Release release("machines", {"--set", "serving.mode=none", "--set", absl::StrCat("machines.token=", kToken),
-                                     "--set-file", "machines.list=" + listed.directory() + "/machines",
-                                     "--set-file", "machines.ca=" + listed.directory() + "/ca.crt"});
+      )",
+                     enroll(certified),
+                     " --csr | openssl x509 -req -CA ca.crt -CAkey ca.key -out machine.crt\n",
+                     enroll(certified), " --certificate machine.crt"));
+  const Release release(
+      "machines", {"--set", "serving.mode=none", "--set", absl::StrCat("machines.token=", kToken),
+                   "--set-file", "machines.list=" + listed.directory() + "/machines", "--set-file",
+                   "machines.ca=" + listed.directory() + "/ca.crt"});
   for (Node* node : {&listed, &certified}) {
     WriteFile(node->bootstrap_kubeconfig(), TheCluster().Kubeconfig({.token = kToken}));
     node->Join();
@@ -91,11 +104,13 @@ TEST(Chart, LetsListedAndCertifiedMachinesJoinWithItsToken) {
 }
 
 TEST(Chart, RefusesValuesThatCannotWork) {
-  const std::vector<std::pair<std::string, std::string>> cases = {{"serving.mode=none", "nothing to judge"},
-                                                                  {"serving.mode=prefixes", "ipPrefixes"},
-                                                                  {"serving.mod=none", "mod"},
-                                                                  {"machines.token=secret", "token generate"}};
-  for (const auto& [value, cause] : cases) EXPECT_TRUE(Contains(Helm("template", "bad", {"--set", value}).err, cause));
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"serving.mode=none", "nothing to judge"},
+      {"serving.mode=prefixes", "ipPrefixes"},
+      {"serving.mod=none", "mod"},
+      {"machines.token=secret", "token generate"}};
+  for (const auto& [value, cause] : cases)
+    EXPECT_TRUE(Contains(Helm("template", "bad", {"--set", value}).err, cause));
 }
 
 TEST(Chart, IsTheSourceOfThePlainManifests) {
@@ -104,7 +119,8 @@ TEST(Chart, IsTheSourceOfThePlainManifests) {
   const Strings names = ListDirectory(directory);
   EXPECT_EQ(names.size(), 3);
   for (const std::string& name : names)
-    EXPECT_EQ(ReadFile(absl::StrCat(directory, "/", name)), ReadFile(DataPath("deploy/" + name))) << "run deploy/render";
+    EXPECT_EQ(ReadFile(absl::StrCat(directory, "/", name)), ReadFile(DataPath("deploy/" + name)))
+        << "run deploy/render";
 }
 
 }  // namespace

@@ -18,7 +18,8 @@
 namespace mooring::e2e {
 namespace {
 
-const bool kConfigured = ConfigureCluster({.controller_manager_flags = {"--controllers=bootstrapsigner"}});
+const bool kConfigured =
+    ConfigureCluster({.controller_manager_flags = {"--controllers=bootstrapsigner"}});
 
 // The guest gives a root shell to whoever connects to port 7000, and has a "kubelet" that holds the
 // kubelet's port and is slow to let go of it. $0 is the root, and $1 and $2 are the packages.
@@ -54,21 +55,27 @@ class Systemd : public testing::Test {
                                        std::getenv("MOORING_OLD_DEB"), DataPath("mooring.deb")));
     // The guest reaches only this namespace, in which 10.0.2.2 leads to the loopback address.
     qemu_ = Must(Process::Start(
-        {.argv = {"qemu-system-x86_64", "-accel", "tcg", "-m", "1024", "-nographic", "-kernel", "kernel", "-initrd",
-                  "initrd", "-append", "root=/dev/vda rw console=ttyS0 quiet", "-drive", "file=disk,format=raw,if=virtio",
-                  "-nic", absl::StrCat("user,model=virtio-net-pci,hostfwd=tcp:127.0.0.1:", port_, "-:7000")},
+        {.argv = {"qemu-system-x86_64", "-accel", "tcg", "-m", "1024", "-nographic", "-kernel",
+                  "kernel", "-initrd", "initrd", "-append", "root=/dev/vda rw console=ttyS0 quiet",
+                  "-drive", "file=disk,format=raw,if=virtio", "-nic",
+                  absl::StrCat("user,model=virtio-net-pci,hostfwd=tcp:127.0.0.1:", port_,
+                               "-:7000")},
          .directory = directory_}));
     AwaitBoot();
   }
   void TearDown() override {
-    if (HasFailure() && qemu_) std::cerr << cluster::Tail(qemu_->out() + qemu_->err(), 20) << Try("journalctl -n 60 --no-pager");
+    if (HasFailure() && qemu_)
+      std::cerr << cluster::Tail(qemu_->out() + qemu_->err(), 20)
+                << Try("journalctl -n 60 --no-pager");
   }
 
   // Returns what the script prints in the guest, and then a last line with its exit code.
   std::string Try(const std::string& script, int seconds = 240) const {
     return Must(cluster::Run({.argv = {"timeout", absl::StrCat(seconds), "bash", "-c",
-                                       absl::StrCat("exec 3<>/dev/tcp/127.0.0.1/", port_, "; cat >&3; cat <&3")},
-                              .input = absl::StrCat("(set -e\n", script, "\n) </dev/null; echo code=$?; exit\n")},
+                                       absl::StrCat("exec 3<>/dev/tcp/127.0.0.1/", port_,
+                                                    "; cat >&3; cat <&3")},
+                              .input = absl::StrCat("(set -e\n", script,
+                                                    "\n) </dev/null; echo code=$?; exit\n")},
                              absl::Minutes(5)))
         .out;
   }
@@ -83,16 +90,21 @@ class Systemd : public testing::Test {
 
   void AwaitBoot() {
     std::string id;
-    Await("the guest", [&] {
-      id = Try("cat /proc/sys/kernel/random/boot_id", 5);
-      return absl::EndsWith(id, "code=0\n") && id != boot_id_;
-    }, absl::Minutes(5));
+    Await(
+        "the guest",
+        [&] {
+          id = Try("cat /proc/sys/kernel/random/boot_id", 5);
+          return absl::EndsWith(id, "code=0\n") && id != boot_id_;
+        },
+        absl::Minutes(5));
     boot_id_ = id;
     Try("systemctl is-system-running --wait");
   }
 
   void AwaitHealthy() const {
-    Await("a healthy node", [&] { return absl::EndsWith(Try("mooring status"), "code=0\n"); }, absl::Minutes(3));
+    Await(
+        "a healthy node", [&] { return absl::EndsWith(Try("mooring status"), "code=0\n"); },
+        absl::Minutes(3));
   }
 
   // Publishes cluster-info as kubeadm does, and returns the arguments of `mooring join`.
@@ -102,13 +114,17 @@ class Systemd : public testing::Test {
           R"({"stringData": {"usage-bootstrap-signing": "true"}})");
     const std::string server = absl::StrCat("api.test:", TheCluster().port());
     const std::string kubeconfig = absl::Substitute(
-        "apiVersion: v1\nkind: Config\nclusters:\n- name: ''\n  cluster: {server: 'https://$0', certificate-authority-data: $1}\n",
+        "apiVersion: v1\nkind: Config\nclusters:\n- name: ''\n  cluster: {server: 'https://$0', "
+        "certificate-authority-data: $1}\n",
         server, absl::Base64Escape(ReadFile(TheCluster().ca_file())));
-    Kubectl({"-n", "kube-public", "create", "configmap", "cluster-info", "--from-literal=kubeconfig=" + kubeconfig});
+    Kubectl({"-n", "kube-public", "create", "configmap", "cluster-info",
+             "--from-literal=kubeconfig=" + kubeconfig});
     Kubectl({"-n", "kube-public", "create", "role", "info", "--verb=get", "--resource=configmaps"});
-    Kubectl({"-n", "kube-public", "create", "rolebinding", "info", "--role=info", "--user=system:anonymous"});
-    return absl::StrCat(server, " --token ", token, " --discovery-token-ca-cert-hash sha256:",
-                        absl::BytesToHexString(base::Sha256(Leaf(TheCluster().ca_file()).public_key)));
+    Kubectl({"-n", "kube-public", "create", "rolebinding", "info", "--role=info",
+             "--user=system:anonymous"});
+    return absl::StrCat(
+        server, " --token ", token, " --discovery-token-ca-cert-hash sha256:",
+        absl::BytesToHexString(base::Sha256(Leaf(TheCluster().ca_file()).public_key)));
   }
 
   // The disk is too large for the namespace's /run.
@@ -121,7 +137,8 @@ class Systemd : public testing::Test {
 TEST_F(Systemd, ThePackageFromInstallationToPurge) {
   // Installing starts nothing, and Mooring takes the port from a kubelet at its first attempt.
   Guest("dpkg -i /new.deb");
-  EXPECT_EQ(Property("mooring", "ActiveState") + Property("kubelet", "ActiveState"), "inactive\nactive\n");
+  EXPECT_EQ(Property("mooring", "ActiveState") + Property("kubelet", "ActiveState"),
+            "inactive\nactive\n");
   Guest("mooring join " + Invite());
   Guest("systemctl enable --now mooring");
   AwaitHealthy();
@@ -129,7 +146,8 @@ TEST_F(Systemd, ThePackageFromInstallationToPurge) {
 
   const std::string pid = Property("mooring", "MainPID");
   Guest("systemctl restart kubelet");
-  EXPECT_EQ(Property("kubelet", "ActiveState") + Property("mooring", "MainPID"), "inactive\n" + pid);
+  EXPECT_EQ(Property("kubelet", "ActiveState") + Property("mooring", "MainPID"),
+            "inactive\n" + pid);
 
   Try("systemctl reboot");
   AwaitBoot();
@@ -137,22 +155,28 @@ TEST_F(Systemd, ThePackageFromInstallationToPurge) {
   EXPECT_EQ(Property("kubelet", "ActiveState") + Property("mooring", "NRestarts"), "inactive\n0\n");
 
   Guest("systemctl kill --signal=STOP mooring");
-  Await("the watchdog", [&] { return Property("mooring", "NRestarts") == "1\n"; }, absl::Minutes(4));
+  Await(
+      "the watchdog", [&] { return Property("mooring", "NRestarts") == "1\n"; }, absl::Minutes(4));
   AwaitHealthy();
   EXPECT_TRUE(Contains(Guest("journalctl -u mooring"), "Watchdog timeout"));
 
   // policy-rc.d is obeyed, and a configuration that is refused does not fail the installation.
   const std::string before_policy = Property("mooring", "MainPID");
-  Guest("printf '#!/bin/sh\\nexit 101\\n' >/usr/sbin/policy-rc.d; chmod +x /usr/sbin/policy-rc.d; dpkg -i /new.deb; rm /usr/sbin/policy-rc.d");
+  Guest(
+      "printf '#!/bin/sh\\nexit 101\\n' >/usr/sbin/policy-rc.d; chmod +x /usr/sbin/policy-rc.d; "
+      "dpkg -i /new.deb; rm /usr/sbin/policy-rc.d");
   EXPECT_EQ(Property("mooring", "MainPID"), before_policy);
-  EXPECT_TRUE(Contains(Guest("echo MOORING_ARGS=--bogus >/etc/default/mooring; dpkg -i /new.deb"), "did not restart"));
+  EXPECT_TRUE(Contains(Guest("echo MOORING_ARGS=--bogus >/etc/default/mooring; dpkg -i /new.deb"),
+                       "did not restart"));
 
   Guest("dpkg --purge mooring");
   EXPECT_EQ(Guest("find /etc /usr /run/mooring* -iname '*mooring*' 2>/dev/null || true"), "");
   Guest("systemctl start kubelet; systemctl is-active kubelet; systemctl disable --now kubelet");
 
   // The purge has kept the node's identity, which 0.1.0 gets anew and hands to the upgrade.
-  Guest("rm -r /var/lib/kubelet/pki /var/lib/kubelet/kubeconfig; dpkg -i /old.deb; systemctl enable --now mooring");
+  Guest(
+      "rm -r /var/lib/kubelet/pki /var/lib/kubelet/kubeconfig; dpkg -i /old.deb; systemctl enable "
+      "--now mooring");
   AwaitHealthy();
   const size_t csrs = Csrs("vm", kClientSigner).size();
   const std::string old_pid = Property("mooring", "MainPID");
@@ -160,8 +184,10 @@ TEST_F(Systemd, ThePackageFromInstallationToPurge) {
   Guest("dpkg -i /new.deb");
   AwaitHealthy();
   EXPECT_NE(Property("mooring", "MainPID"), old_pid);
-  EXPECT_EQ(Property("mooring", "UnitFileState") + Property("mooring", "NoNewPrivileges"), "enabled\nyes\n");
-  EXPECT_FALSE(Contains(Get(absl::StrCat(kNodes, "/vm"))["status"]["nodeInfo"]["kubeletVersion"].str(), "0.1.0"));
+  EXPECT_EQ(Property("mooring", "UnitFileState") + Property("mooring", "NoNewPrivileges"),
+            "enabled\nyes\n");
+  EXPECT_FALSE(Contains(
+      Get(absl::StrCat(kNodes, "/vm"))["status"]["nodeInfo"]["kubeletVersion"].str(), "0.1.0"));
   EXPECT_EQ(csrs, 2);
   EXPECT_EQ(Csrs("vm", kClientSigner).size(), csrs);
 }

@@ -1,5 +1,5 @@
-// An embedder's own use of OpenSSL 3, in a program that also has Mooring's BoringSSL. It runs before
-// main, and again when the program ends.
+// An embedder's own use of OpenSSL 3, in a program that also has Mooring's BoringSSL. It runs
+// before main, and again when the program ends.
 #include <openssl/ec.h>
 #include <openssl/evp.h>
 #include <openssl/ssl.h>
