@@ -29,7 +29,7 @@ absl::Cord SerializePodList(const PodList& list) {
   message.Append(absl::MakeCordFromExternal(*list.json, [owner = list.json] {}));
   v1::PodList other_fields;
   other_fields.set_stale(list.stale);
-  message.Append(other_fields.SerializeAsString());
+  message.Append(base::ToCord(other_fields.SerializeAsString()));
   return message;
 }
 
