@@ -48,7 +48,7 @@ STORY(Runtime, AHungOneNeverStallsTheLease) {
   const absl::Time since = absl::Now();
   AwaitNotReady(node, "container runtime is down");
   EXPECT_GE(
-      Audit({.user = node.user(), .verb = "update", .resource = "leases", .since = since}).size(),
+      Audit({.user = node.user(), .verb = "patch", .resource = "leases", .since = since}).size(),
       10U);
   runtime.process().Signal(SIGCONT);
   node.AwaitReady();

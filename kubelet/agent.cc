@@ -19,6 +19,7 @@
 #include "kubelet/config/node_config.h"
 #include "kubelet/gateway/gateway.h"
 #include "kubelet/gateway/rotate.h"
+#include "kubelet/group.h"
 #include "kubelet/pods/pod_status.h"
 #include "kubelet/running_agent.h"
 #include "kubelet/runtime/agent_pods.h"
@@ -56,6 +57,18 @@ absl::Status CheckFiles(Options& options, const NodeConfig& config,
   return absl::OkStatus();
 }
 
+// `group` is null for an Agent that has none.
+std::unique_ptr<base::HookRunner> NewHookRunner(const Options& options, const LogSink& log,
+                                                const Group* group) {
+  const bool groups_log = group != nullptr && !log;
+  LogSink sink = log ? log : base::WriteToStderr;
+  return std::make_unique<base::HookRunner>(
+      groups_log ? group->log() : std::move(sink), options.verbosity,
+      base::HookOptions{.node = options.node_name,
+                        .sink_blocks = !groups_log,
+                        .keep_idle_threads = group == nullptr});
+}
+
 }  // namespace
 
 // An Agent goes through the phases kNew, kRunning, kStopping and kStopped, and never back.
@@ -67,24 +80,29 @@ absl::Status CheckFiles(Options& options, const NodeConfig& config,
 class Agent::Impl {
  public:
   Impl(Options options, NodeConfig config, std::shared_ptr<ClientCa> client_ca, Hooks hooks,
-       std::unique_ptr<base::HookRunner> runner, std::unique_ptr<base::RealLoop> loop)
+       std::unique_ptr<base::HookRunner> runner, std::shared_ptr<Group> group)
       : options_(std::move(options)),
         config_(std::move(config)),
         client_ca_(std::move(client_ca)),
         hooks_(std::move(hooks)),
         hook_runner_(std::move(runner)),
         self_stop_(hook_runner_->AddQueue("on_stopped")),
-        loop_(std::move(loop)) {}
+        group_(std::move(group)) {}
+
+  // A shared loop goes on, so the tasks that the hooks have posted to it must run first.
+  ~Impl() {
+    base::CatchExceptions([this] { loop_.Run([] {}); }).IgnoreError();
+  }
 
   absl::Status Start() {
     const base::MutexLock lock(mutex_);
     if (phase_ != Phase::kNew) return absl::FailedPreconditionError("an Agent starts only once");
     MOORING_ASSIGN(std::unique_ptr<RunningAgent> running,
                    RunningAgent::Open(
-                       {*loop_, gateway_, options_, config_, client_ca_, hooks_, *hook_runner_}));
+                       {*group_, gateway_, options_, config_, client_ca_, hooks_, *hook_runner_}));
     const std::map<std::string, Facts> facts = early_facts_;
     const std::vector<HealthCheck> checks = checks_;
-    loop_->Run([&] {
+    loop_.Run([&] {
       running->Begin([this] { self_stop_.Post([this] { StopForDeletedNode(); }); });
       member_ = &running->member();
       pods_.Connect(running->pods());
@@ -125,7 +143,7 @@ class Agent::Impl {
     }
     checks_.push_back(check);
     if (RunningAgent* running = running_.get()) {
-      loop_->Run([&] { running->AddHealthCheck(std::move(check)); });
+      loop_.Run([&] { running->AddHealthCheck(std::move(check)); });
     }
     return absl::OkStatus();
   }
@@ -213,8 +231,9 @@ class Agent::Impl {
   const Hooks hooks_;
   const std::unique_ptr<base::HookRunner> hook_runner_;
   base::HookQueue& self_stop_;
-  const std::unique_ptr<base::RealLoop> loop_;
-  Gateway gateway_{*loop_};
+  const std::shared_ptr<Group> group_;
+  base::RealLoop& loop_ = group_->loop();
+  Gateway gateway_{loop_};
   AgentPods pods_{gateway_, *hook_runner_};
   Member* member_ = nullptr;  // It is used on the loop, and only while the gateway is open.
   std::atomic<bool> stop_requested_ = false;
@@ -228,6 +247,8 @@ class Agent::Impl {
 
 absl::StatusOr<std::unique_ptr<Agent>> Agent::Create(Options options, Hooks hooks) {
   return NoThrow([&]() -> absl::StatusOr<std::unique_ptr<Agent>> {
+    // No copy of the options may keep the group alive, since the loop destroys some.
+    std::shared_ptr<Group> group = std::static_pointer_cast<Group>(std::exchange(options.group, {}));
     if (hooks.on_pod || hooks.on_pods_listed) options.accept_pods = true;
     for (const auto& [prefix, handler] : hooks.routes) {
       if (!absl::StartsWith(prefix, "/") || !handler) {
@@ -238,13 +259,14 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Create(Options options, Hooks hook
     MOORING_ASSIGN(options, Complete(std::move(options)));
     MOORING_ASSIGN(NodeConfig config, ParseNodeConfig(options));
     const auto client_ca = std::make_shared<ClientCa>();
-    MOORING_TRY(CheckFiles(options, config, client_ca));
-    auto runner = std::make_unique<base::HookRunner>(hooks.log ? hooks.log : base::WriteToStderr,
-                                                     options.verbosity);
-    MOORING_ASSIGN(auto loop, base::RealLoop::Start({.log = runner->log()}));
+    if (!group || !group->simulation().files) MOORING_TRY(CheckFiles(options, config, client_ca));
+    std::unique_ptr<base::HookRunner> runner = NewHookRunner(options, hooks.log, group.get());
+    if (!group) {
+      MOORING_ASSIGN(group, Group::ForOneAgent(runner->log()));
+    }
     return std::unique_ptr<Agent>(
         new Agent(std::make_unique<Impl>(std::move(options), std::move(config), client_ca,
-                                         std::move(hooks), std::move(runner), std::move(loop))));
+                                         std::move(hooks), std::move(runner), std::move(group))));
   });
 }
 

@@ -5,7 +5,6 @@
 #include "base/env/thread_waits.h"
 #include "base/util/try.h"
 #include "base/util/version.h"
-#include "kube/transport/real_transport.h"
 #include "kubelet/control/server.h"
 #include "kubelet/cri/runtime_monitor.h"
 #include "kubelet/csi/plugin_watcher.h"
@@ -16,21 +15,24 @@
 namespace mooring::kubelet {
 
 RunningAgent::RunningAgent(Wiring wiring)
-    : wiring_(wiring), cert_dir_(wiring.options.cert_dir, 0755) {}
+    : wiring_(wiring) {
+  if (!wiring.group.simulation().files) cert_dir_.emplace(wiring.options.cert_dir, 0755);
+}
 
 absl::StatusOr<std::unique_ptr<RunningAgent>> RunningAgent::Open(Wiring wiring) {
   const Options& options = wiring.options;
   std::unique_ptr<RunningAgent> agent(new RunningAgent(wiring));
   // A second copy of Mooring should be told about the lock rather than the port. But if a port is
   // refused, no new directory may be left behind.
-  MOORING_TRY(agent->cert_dir_.LockIfPresent());
-  MOORING_ASSIGN(agent->ports_, Ports::Listen(options, wiring.client_ca, wiring.hook_runner.log()));
-  MOORING_TRY(agent->cert_dir_.Lock());
+  if (agent->cert_dir_) MOORING_TRY(agent->cert_dir_->LockIfPresent());
+  MOORING_ASSIGN(agent->ports_, Ports::Listen(options, wiring.client_ca, wiring.hook_runner.log(), wiring.group.ports_loop()));
+  if (agent->cert_dir_) MOORING_TRY(agent->cert_dir_->Lock());
   return agent;
 }
 
 void RunningAgent::Begin(std::function<void()> node_deleted) {
-  const auto& [loop, gateway, options, config, client_ca, hooks, hook_runner] = wiring_;
+  base::RealLoop& loop = loop_;
+  const auto& [group, gateway, options, config, client_ca, hooks, hook_runner] = wiring_;
   const base::Logger& log = hook_runner.log();
   log.Info("Starting",
            {{"version", base::kVersion}, {"node", options.node_name}, {"port", ports_->port()}});
@@ -38,11 +40,10 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
   for (const std::string& warning : options.warnings) log.Warning(warning);
 
   env_ = std::make_unique<base::Env>(
-      loop, cert_dir_.files(), base::RandomKeys(), log,
+      loop, cert_dir_ ? cert_dir_->files() : group.simulation().files(), base::RandomKeys(), log,
       base::KeyStoreConfig{options.key_store, options.custom_key_store, options.cert_dir});
-  transport_ = kube::NewRealTransport(loop);
   member_ = std::make_unique<Member>(Member::Wiring{.env = *env_,
-                                                    .transport = *transport_,
+                                                    .transport = group.transport(),
                                                     .host = nodestatus::RealHost(),
                                                     .config = config,
                                                     .port = ports_->port(),
@@ -50,6 +51,7 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
   pods_ = std::make_unique<PodHost>(*env_, member_->client(), options);
   work_.push_back(ObserveNodeFacts(member_->informer(), pods_->node));
   ConnectHooks();
+  if (const auto& observe = group.simulation().observe) work_.push_back(observe(*member_));
   nodestatus::Presence& presence = member_->presence();
   if (!options.container_runtime_endpoint.empty()) {
     work_.push_back(
@@ -84,15 +86,24 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
          .accept_pods = options.accept_pods},
         stream_handlers));
   }
+  ServePorts(stream_handlers);
+  gateway.Open(env_->waits);
+}
+
+void RunningAgent::ServePorts(const StreamHandlers& stream_handlers) {
+  const Options& options = wiring_.options;
+  const Hooks& hooks = wiring_.hooks;
+  nodestatus::Presence& presence = member_->presence();
   const streams::Routes raw = {hooks.container_logs, hooks.exec, hooks.attach, hooks.port_forward};
-  const streams::Routes kubectl = streams::MakeRoutes(
-      raw, stream_handlers, options.streaming_connection_idle_timeout, hook_runner);
   if (streams::ServesWebSockets(raw, hooks.streams)) {
     presence.SetFacts(nodestatus::Rank::kBuiltIn, "streams",
                       {.declared_features = std::vector<std::string>{streams::kWebSocketFeature}});
   }
+  if (!ports_->any()) return;
+  const streams::Routes kubectl = streams::MakeRoutes(
+      raw, stream_handlers, options.streaming_connection_idle_timeout, wiring_.hook_runner);
   const certmgr::Keeper* serving = member_->serving_keeper();
-  ports_->Serve({.loop = loop,
+  ports_->Serve({.loop = loop_,
                  .options = options,
                  .env = *env_,
                  .client = member_->client(),
@@ -107,18 +118,17 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
                  .attach = kubectl.attach,
                  .port_forward = kubectl.port_forward,
                  .extra = hooks.routes});
-  gateway.Open(env_->waits);
 }
 
 void RunningAgent::ConnectHooks() {
   const Hooks& hooks = wiring_.hooks;
   base::HookRunner& runner = wiring_.hook_runner;
-  work_.push_back(base::ReportThreadTrouble(*env_, wiring_.loop, runner));
+  work_.push_back(base::ReportThreadTrouble(*env_, loop_, runner));
   if (hooks.list_pods) pods_->source.ListThrough(hooks.list_pods, runner.AddQueue("list_pods"));
   pods_->ConnectHooks(hooks, runner);
   if (hooks.pod_stats) {
     work_.push_back(pod_stats_.Provide(
-        ProviderFromHook(wiring_.loop, hooks.pod_stats, runner.AddQueue("pod_stats"))));
+        ProviderFromHook(loop_, hooks.pod_stats, runner.AddQueue("pod_stats"))));
   }
   if (hooks.on_node) {
     work_.push_back(ObserveNode(member_->informer(), runner.AddQueue("on_node"), hooks.on_node));
@@ -135,21 +145,20 @@ void RunningAgent::ConnectHooks() {
 
 void RunningAgent::AddHealthCheck(HealthCheck check) {
   work_.push_back(
-      RunHealthCheck(wiring_.loop, member_->presence(), wiring_.hook_runner, std::move(check)));
+      RunHealthCheck(loop_, member_->presence(), wiring_.hook_runner, std::move(check)));
 }
 
 RunningAgent::~RunningAgent() {
   // The ports' thread may be waiting for the loop, so the ports are destroyed between two visits.
-  wiring_.loop.Run([this] {
+  loop_.Run([this] {
     wiring_.gateway.Close();
     work_.clear();
     if (pods_) pods_->Disconnect();
   });
   ports_.reset();
-  wiring_.loop.Run([this] {
+  loop_.Run([this] {
     pods_.reset();
     member_.reset();
-    transport_.reset();
     env_.reset();
   });
 }

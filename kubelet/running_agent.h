@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -11,6 +12,7 @@
 #include "base/thread/hook_runner.h"
 #include "kubelet/core/member.h"
 #include "kubelet/gateway/gateway.h"
+#include "kubelet/group.h"
 #include "kubelet/health_check.h"
 #include "kubelet/runtime/pod_host.h"
 #include "kubelet/server/ports.h"
@@ -26,7 +28,7 @@ class RunningAgent {
  public:
   // All of these outlive it.
   struct Wiring {
-    base::RealLoop& loop;
+    Group& group;
     Gateway& gateway;
     const Options& options;
     const NodeConfig& config;
@@ -48,17 +50,18 @@ class RunningAgent {
  private:
   explicit RunningAgent(Wiring wiring);
   void ConnectHooks();
+  void ServePorts(const StreamHandlers& stream_handlers);
 
   const Wiring wiring_;
-  base::LockedDirectory cert_dir_;
+  base::RealLoop& loop_ = wiring_.group.loop();
+  std::optional<base::LockedDirectory> cert_dir_;  // Unset if the group supplies the files.
   std::unique_ptr<Ports> ports_;
 
   // These are made, used and destroyed on the loop.
   std::unique_ptr<base::Env> env_;
-  std::unique_ptr<kube::Transport> transport_;
   std::unique_ptr<Member> member_;
   std::unique_ptr<PodHost> pods_;
-  PodStatsSource pod_stats_{wiring_.loop};
+  PodStatsSource pod_stats_{loop_};
   std::vector<base::Handle> work_;
 };
 

@@ -6,12 +6,27 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/env/wait_reasons.h"
+#include "base/util/json.h"
+#include "boost/json/serialize.hpp"
 #include "kube/api/api.h"
 
 namespace mooring::nodestatus {
 namespace {
 
 absl::Time RenewTime(const api::Lease& lease) { return kube::FromTime(lease.spec().renew_time()); }
+
+// The record of who manages each field is more than half of a Lease, and so of each reply. One
+// empty entry clears it, and the server does not begin it again until someone applies the Lease.
+std::string RenewalPatch(const api::Lease& lease) {
+  base::Json patch = {
+      {"metadata", {{"resourceVersion", lease.metadata().resource_version()}}},
+      {"spec",
+       {{"renewTime", absl::FormatTime("%Y-%m-%dT%H:%M:%E6SZ", RenewTime(lease), absl::UTCTimeZone())}}}};
+  if (!lease.metadata().managed_fields().empty()) {
+    patch.at("metadata").as_object()["managedFields"] = boost::json::array(1, boost::json::object());
+  }
+  return boost::json::serialize(patch);
+}
 
 }  // namespace
 
@@ -117,6 +132,13 @@ FieldChanges LeaseKeeper::ApplyTo(api::Lease& lease, const api::Node& node) cons
   return changes;
 }
 
+kube::Request LeaseKeeper::Renewal(const api::Lease& lease, bool only_time) const {
+  const std::string& name = context_.view.name();
+  if (!stored_) return kube::Create(kube::kLeases, lease);
+  if (!only_time || patches_refused_) return kube::Update(kube::kLeases, name, lease);
+  return kube::Patch(kube::kLeases, name, RenewalPatch(lease));
+}
+
 void LeaseKeeper::Write(const api::Node& node) {
   base::Loop& loop = context_.env.loop;
   api::Lease lease = stored_.value_or(api::Lease());
@@ -131,11 +153,12 @@ void LeaseKeeper::Write(const api::Node& node) {
   if (context_.duplicates.active())
     interval = std::max(interval, DuplicateDetector::kMinRenewInterval);
   const base::MonoTime next = loop.Mono() + base::RandomBetween(loop, interval, interval * 1.04);
-  Send(stored_ ? kube::Update(kube::kLeases, context_.view.name(), lease)
-               : kube::Create(kube::kLeases, lease),
-       [this, renew_time, next, changes = std::move(changes),
+  kube::Request request = Renewal(lease, changes.empty());
+  const bool patched = request.method == "PATCH";
+  Send(std::move(request),
+       [this, renew_time, next, patched, changes = std::move(changes),
         uid = node.metadata().uid()](absl::StatusOr<api::Lease> written) {
-         if (!written.ok()) return OnError(written.status());
+         if (!written.ok()) return OnWriteFailed(written.status(), patched);
          owner_uid_ = uid;
          due_ = next;
          pacer_.NoteWritten(changes);
@@ -161,6 +184,17 @@ void LeaseKeeper::OnWritten(api::Lease lease, absl::Time renew_time) {
   renewed_at_ = context_.env.loop.Mono();
   watchdog_.Satisfy();
   renewed_();
+}
+
+// A role or a gateway may allow only the updates that a kubelet makes. If it refuses those too,
+// then the method was not the cause.
+void LeaseKeeper::OnWriteFailed(const absl::Status& error, bool patched) {
+  const int http_status = kube::HttpStatus(error);
+  if (http_status == 403 || http_status == 405 || http_status == 415) {
+    patches_refused_ = patched;
+    if (patched) return;
+  }
+  OnError(error);
 }
 
 void LeaseKeeper::OnError(const absl::Status& error) {

@@ -18,9 +18,10 @@ namespace mooring::nodestatus {
 
 // Renews the node's Lease four times in each `duration`, for as long as there is a Node.
 //
-// A renewal is normally one update, based on the reply to the last. The Lease is read first at the
-// start, after a conflict, and for as long as each read shows that someone else has written it.
-// Every renewal also restores the owner, the holder and the duration.
+// A renewal is normally one patch of the renew time, which is conditional on the version in the last
+// reply. The Lease is read first at the start, after a conflict, and for as long as each read shows
+// that someone else has written it. If the owner, the holder or the duration must be restored, or
+// the server refuses patches, the renewal is an update of the whole Lease.
 class LeaseKeeper {
  public:
   LeaseKeeper(const WriterContext& context, absl::Duration duration, std::function<void()> renewed);
@@ -36,8 +37,10 @@ class LeaseKeeper {
   void OnRead(absl::StatusOr<api::Lease> lease);
   bool RenewedByAnother(const api::Lease& lease) const;
   FieldChanges ApplyTo(api::Lease& lease, const api::Node& node) const;
+  kube::Request Renewal(const api::Lease& lease, bool only_time) const;
   void Write(const api::Node& node);
   void OnWritten(api::Lease lease, absl::Time renew_time);
+  void OnWriteFailed(const absl::Status& error, bool patched);
   void OnError(const absl::Status& error);
 
   const WriterContext context_;
@@ -47,6 +50,7 @@ class LeaseKeeper {
   bool must_read_ = true;
   bool written_by_another_ = false;  // As of the last read.
   bool last_write_conflicted_ = false;
+  bool patches_refused_ = false;
   std::string owner_uid_;  // As of the last renewal.
   // The range of renew times that have been sent since the last write that was acknowledged.
   absl::Time first_unacknowledged_ = absl::InfiniteFuture();

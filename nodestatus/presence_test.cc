@@ -160,7 +160,7 @@ TEST_F(Overdue, EachHungRequestIsNamedWithinFortyFiveSecondsAndHeals) {
     const char* reason;
   } cases[] = {{"POST", "/api/v1/nodes", "RegistrationRefused"},
                {"GET", "/api/v1/nodes", "WatchNotCurrent"},
-               {"PUT", "/leases", "LeaseNotRenewed"},
+               {"PATCH", "/leases", "LeaseNotRenewed"},
                {"GET", "/csinodes", "CsiNodeNotWritten"},
                {"PATCH", "/status", "StatusNotReported"},
                {"PATCH", "/nodes/n", "LabelsNotApplied"}};

@@ -115,7 +115,7 @@ void WritePacer::UpdateWait() {
        .remedy = absl::StrCat("find the webhook (kubectl get mutatingwebhookconfigurations) or the "
                               "controller (kubectl get ",
                               object_,
-                              " -o yaml --show-managed-fields) and exempt this node from it, or "
+                              " -o yaml --show-managed-fields, or the audit log) and exempt this node from it, or "
                               "stop setting the field here (--node-labels, --node-ip or the "
                               "source that reports it)")});
 }

@@ -128,6 +128,18 @@ class AsioLoop final : public RealLoop {
     return shortage_changed_.Subscribe(std::move(changed));
   }
 
+  Handle WatchReadable(int descriptor, Task readable) override {
+    AssertOnLoop();
+    const uint64_t id = next_id_++;
+    descriptors_.try_emplace(id, io_, descriptor);
+    callbacks_.emplace(id, std::move(readable));
+    AwaitReadable(id);
+    return WhileAlive([this, id] {
+      descriptors_.extract(id).mapped().release();
+      const auto entry = callbacks_.extract(id);
+    });
+  }
+
   Handle WatchDirectory(const std::string& path, Task changed) override {
     AssertOnLoop();
     if (!options_.watch_directories) return {};
@@ -201,6 +213,15 @@ class AsioLoop final : public RealLoop {
     shortage_changed_.Emit(shortage_);
   }
 
+  void AwaitReadable(uint64_t id) {
+    descriptors_.at(id).async_wait(
+        asio::posix::descriptor_base::wait_read, [this, id](const boost::system::error_code& error) {
+          if (error || !descriptors_.contains(id)) return;
+          LogIfThrown(CatchExceptions(Task(callbacks_.at(id))));
+          if (descriptors_.contains(id)) AwaitReadable(id);
+        });
+  }
+
   void AwaitInotify() {
     inotify_.async_wait(asio::posix::descriptor_base::wait_read,
                         [this](const boost::system::error_code& error) {
@@ -237,7 +258,8 @@ class AsioLoop final : public RealLoop {
   uint64_t next_id_ = 0;
   bool firing_ = false;
   std::map<std::pair<Clock::time_point, uint64_t>, Task> timers_;
-  std::map<uint64_t, Task> callbacks_;  // For off-loop work and for directory watches.
+  std::map<uint64_t, Task> callbacks_;  // For off-loop work, directories and descriptors.
+  std::map<uint64_t, asio::posix::stream_descriptor> descriptors_;
   WorkerPool workers_;
   DirectoryWatches directories_;
   absl::Status shortage_;

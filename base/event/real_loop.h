@@ -29,6 +29,9 @@ class RealLoop : public Loop {
   // Runs `task` on the loop and waits for it. It is safe on any thread, including the loop's own.
   virtual void Run(const std::function<void()>& task) = 0;
 
+  // Calls `readable` on every turn in which the descriptor, which stays the caller's, can be read.
+  virtual Handle WatchReadable(int descriptor, std::function<void()> readable) = 0;
+
   // Calls `changed` with an error when off-loop work is held up because no worker thread can be
   // started, and with OK once it no longer is.
   virtual Handle SubscribeToWorkerShortage(std::function<void(const absl::Status&)> changed) = 0;

@@ -94,11 +94,23 @@ class EpollServer final : public HttpServer {
         !Watch(EPOLL_CTL_ADD, listener_.socket.get(), kListenerId, 0)) {
       return absl::ErrnoToStatus(errno, "cannot use epoll");
     }
-    MOORING_ASSIGN(thread_, StartThread([this] { Run(); }));
+    if (RealLoop* loop = options_.shared_thread) {
+      loop->Run([&] { ready_ = loop->WatchReadable(epoll_.get(), [this] { TakeSharedTurn(); }); });
+      return absl::OkStatus();
+    }
+    MOORING_ASSIGN(thread_, StartThread([this] {
+      while (!stopping_) TakeTurn(TimeUntilWake());
+    }));
     return absl::OkStatus();
   }
 
   ~EpollServer() override {
+    if (options_.shared_thread != nullptr) {
+      options_.shared_thread->Run([this] {
+        ready_.Reset();
+        timer_.Reset();
+      });
+    }
     inbox_->Post([this] { stopping_ = true; });
     if (thread_.joinable()) thread_.join();
     // The handler of an upgraded connection gets a moment to tell its client why it ends.
@@ -132,21 +144,28 @@ class EpollServer final : public HttpServer {
     return epoll_ctl(epoll_.get(), operation, descriptor, &event) == 0;
   }
 
-  void Run() {
+  std::chrono::milliseconds TimeUntilWake() const {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(wake_at_ - Clock::now());
+    return std::chrono::milliseconds(std::clamp<int64_t>(left.count(), 0, INT32_MAX));
+  }
+
+  void TakeTurn(std::chrono::milliseconds patience) {
     std::array<epoll_event, 64> buffer{};
-    while (!stopping_) {
-      const auto left = std::chrono::ceil<std::chrono::milliseconds>(wake_at_ - Clock::now());
-      const int count =
-          epoll_wait(epoll_.get(), buffer.data(), buffer.size(),
-                     static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT32_MAX)));
-      // The inbox goes first, so that a new connection gets the latest certificate.
-      for (const auto& task : inbox_->Take()) Survive(kListenerId, task);
-      for (const epoll_event& event : std::span(buffer.data(), std::max(count, 0))) {
-        const Id id = event.data.u64;
-        Survive(id, [&] { id == kListenerId ? AcceptClients() : OnReady(id); });
-      }
-      if (Clock::now() >= wake_at_) Survive(kListenerId, [this] { RunTimers(); });
+    const int count =
+        epoll_wait(epoll_.get(), buffer.data(), buffer.size(), static_cast<int>(patience.count()));
+    // The inbox goes first, so that a new connection gets the latest certificate.
+    for (const auto& task : inbox_->Take()) Survive(kListenerId, task);
+    for (const epoll_event& event : std::span(buffer.data(), std::max(count, 0))) {
+      const Id id = event.data.u64;
+      Survive(id, [&] { id == kListenerId ? AcceptClients() : OnReady(id); });
     }
+    if (Clock::now() >= wake_at_) Survive(kListenerId, [this] { RunTimers(); });
+  }
+
+  void TakeSharedTurn() {
+    TakeTurn({});
+    timer_ = options_.shared_thread->After(absl::FromChrono(TimeUntilWake()),
+                                           [this] { TakeSharedTurn(); });
   }
 
   // Runs one step. If it throws, as when memory runs out, only the client that it serves is lost.
@@ -390,6 +409,8 @@ class EpollServer final : public HttpServer {
   std::thread thread_;
 
   // Only the server's thread uses these.
+  Handle ready_;  // These two bring its turns on a shared thread.
+  Handle timer_;
   Callbacks callbacks_;
   std::shared_ptr<const KeyPair> pair_;
   std::map<Id, ServerClient> clients_;

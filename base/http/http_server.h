@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
+#include "base/event/real_loop.h"
 #include "base/log/log.h"
 #include "base/pki/x509.h"
 #include "base/tls/tls.h"
@@ -78,6 +79,8 @@ class HttpServer {
     size_t max_response_bytes = size_t{128} << 20;
     absl::Duration request_timeout = absl::Seconds(20);  // For a handshake, and for a request.
     absl::Duration idle_timeout = absl::Seconds(90);     // Between requests.
+    // A loop whose thread the server uses in place of one of its own. It outlives the server.
+    RealLoop* shared_thread = nullptr;
   };
 
   // These run on the server's thread, and must not block. Only `route` is required.

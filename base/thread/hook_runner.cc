@@ -32,6 +32,16 @@ LogSink QueuedSink(std::shared_ptr<HookQueue> queue, LogSink sink) {
   };
 }
 
+// Every Logger has a copy of the sink, so it holds nothing but a pointer.
+LogSink NamingSink(std::string node, LogSink sink) {
+  if (!sink) return nullptr;
+  return [shared = std::make_shared<const std::pair<std::string, LogSink>>(
+              std::move(node), std::move(sink))](LogRecord record) {
+    if (record.node.empty()) record.node = shared->first;
+    shared->second(record);
+  };
+}
+
 }  // namespace
 
 // Tells an inspector when there is something to inspect, so that it need not poll an idle runner.
@@ -49,8 +59,8 @@ struct HookQueue::Activity {
 };
 
 HookQueue::HookQueue(std::string name, absl::Duration limit, Logger log,
-                     std::shared_ptr<Activity> activity)
-    : name_(std::move(name)), limit_(limit), log_(std::move(log)), activity_(std::move(activity)) {}
+                     std::shared_ptr<Activity> activity, bool keep_idle_thread)
+    : name_(std::move(name)), limit_(limit), log_(std::move(log)), activity_(std::move(activity)), keep_idle_thread_(keep_idle_thread) {}
 
 bool HookQueue::PostLatest(const std::string& key, std::function<void()> task) {
   MutexLock lock(mutex_);
@@ -90,9 +100,10 @@ void HookQueue::StartThreadIfNeeded() {
 void HookQueue::Serve() {
   MutexLock lock(mutex_);
   const auto has_work = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    return closed_ || !tasks_.empty();
+    return closed_ || !tasks_.empty() || !keep_idle_thread_;
   };
   while (mutex_.Await(has_work) && !closed_) {
+    if (tasks_.empty()) return thread_.detach();
     std::function<void()> task = std::move(tasks_.front().run);
     by_key_.erase(tasks_.front().key);
     tasks_.pop_front();
@@ -153,10 +164,11 @@ bool HookQueue::finished() const {
   return single_task_ && closed_ && !running_since_;
 }
 
-HookRunner::HookRunner(LogSink sink, int verbosity)
-    : activity_(std::make_shared<HookQueue::Activity>()),
-      log_queue_(new HookQueue("log", kDefaultLimit, Logger(), activity_)),
-      sink_(QueuedSink(log_queue_, std::move(sink))),
+HookRunner::HookRunner(LogSink sink, int verbosity, HookOptions options)
+    : keep_idle_threads_(options.keep_idle_threads),
+      activity_(std::make_shared<HookQueue::Activity>()),
+      log_queue_(new HookQueue("log", kDefaultLimit, Logger(), activity_, keep_idle_threads_)),
+      sink_(NamingSink(std::move(options.node), options.sink_blocks ? QueuedSink(log_queue_, std::move(sink)) : std::move(sink))),
       log_(sink_, verbosity),
       queues_{log_queue_} {}
 
@@ -166,7 +178,7 @@ HookRunner::~HookRunner() {
 }
 
 HookQueue& HookRunner::AddQueue(std::string name, absl::Duration limit) {
-  std::shared_ptr<HookQueue> queue(new HookQueue(std::move(name), limit, log_, activity_));
+  std::shared_ptr<HookQueue> queue(new HookQueue(std::move(name), limit, log_, activity_, keep_idle_threads_));
   const MutexLock lock(mutex_);
   if (shut_down_) queue->Close();
   return **queues_.insert(queues_.end() - 1, std::move(queue));

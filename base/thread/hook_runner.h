@@ -18,6 +18,14 @@
 
 namespace mooring::base {
 
+struct HookOptions {
+  std::string node;  // For LogRecord::node.
+  // If false, the sink is safe on any thread and never blocks, so it needs no queue.
+  bool sink_blocks = true;
+  // If false, a queue's thread ends whenever the queue is empty.
+  bool keep_idle_threads = true;
+};
+
 // Calls one hook, once for each task and in order, on a thread that starts with the first task. If
 // a task throws, that is logged and the next one runs. A HookRunner makes and owns it. Safe on any
 // thread, and no public method blocks.
@@ -39,7 +47,8 @@ class HookQueue : public std::enable_shared_from_this<HookQueue> {
     std::function<void()> run;
   };
 
-  HookQueue(std::string name, absl::Duration limit, Logger log, std::shared_ptr<Activity> activity);
+  HookQueue(std::string name, absl::Duration limit, Logger log, std::shared_ptr<Activity> activity,
+ bool keep_idle_thread = true);
   void StartThreadIfNeeded() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Serve();
   void Drain(absl::Duration timeout);
@@ -55,6 +64,7 @@ class HookQueue : public std::enable_shared_from_this<HookQueue> {
   const absl::Duration limit_;
   const Logger log_;
   const std::shared_ptr<Activity> activity_;
+  const bool keep_idle_thread_;
 
   mutable Mutex mutex_;
   std::list<Task> tasks_ ABSL_GUARDED_BY(mutex_);
@@ -75,7 +85,7 @@ class HookRunner {
   static constexpr absl::Duration kDefaultLimit = absl::Seconds(30);
 
   // Without a `sink`, log records are discarded.
-  HookRunner(LogSink sink, int verbosity);
+  HookRunner(LogSink sink, int verbosity, HookOptions options = {});
   HookRunner(const HookRunner&) = delete;
   HookRunner& operator=(const HookRunner&) = delete;
   // Shuts down and joins the threads. A hook must not call it.
@@ -115,6 +125,7 @@ class HookRunner {
  private:
   std::vector<std::shared_ptr<HookQueue>> Queues() const;
 
+  const bool keep_idle_threads_;
   const std::shared_ptr<HookQueue::Activity> activity_;
   const std::shared_ptr<HookQueue> log_queue_;
   const LogSink sink_;

@@ -85,7 +85,13 @@ absl::StatusOr<bssl::UniquePtr<SSL>> NewTlsClient(const TlsClientOptions& option
     protocols += static_cast<char>(protocol.size()) + protocol;
   SSL_set_alpn_protos(ssl.get(), Bytes(protocols), protocols.size());
   if (options.pair) MOORING_TRY(UseKeyPair(ssl.get(), options.pair));
+  if (options.pair_comes_later) SSL_set_cert_cb(ssl.get(), [](SSL*, void*) { return -1; }, nullptr);
   return ssl;
+}
+
+absl::Status SupplyClientPair(SSL* ssl, std::shared_ptr<const KeyPair> pair) {
+  SSL_set_cert_cb(ssl, nullptr, nullptr);
+  return pair ? UseKeyPair(ssl, std::move(pair)) : absl::OkStatus();
 }
 
 absl::Status ServerCertificateError(const SSL* ssl) {

@@ -25,11 +25,17 @@ struct TlsClientOptions {
   std::shared_ptr<const KeyPair> pair;
   // The time at which the server's chain must be valid.
   absl::Time now;
+  // Makes the handshake pause, with SSL_ERROR_WANT_X509_LOOKUP, when the server asks for a client
+  // certificate, until SupplyClientPair.
+  bool pair_comes_later = false;
 };
 
 // Sets up the client's side of a TLS connection. The caller attaches a BIO and runs the handshake.
 // Safe on any thread.
 absl::StatusOr<bssl::UniquePtr<SSL>> NewTlsClient(const TlsClientOptions& options);
+
+// Ends the pause that `pair_comes_later` asks for. `pair` may be null.
+absl::Status SupplyClientPair(SSL* ssl, std::shared_ptr<const KeyPair> pair);
 
 // After a failed handshake, this says why the server's certificate was refused, with the codes of
 // TrustBundle::Verify. It is OK if the handshake failed for another reason.

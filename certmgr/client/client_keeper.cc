@@ -304,6 +304,7 @@ class ClientKeeper final : public Keeper {
       env_.log.Info("Bootstrapping a client certificate",
                     {{"kubeconfig", config_.bootstrap_kubeconfig}});
       bootstrap_client_ = kube::Client::Create(env_, transport_, "bootstrap-api-server");
+      bootstrap_client_->ExpectCertificate();
     }
     const kube::Credential& credential = *(*bootstrap_)->credential;
     bootstrap_client_->SetCluster(WithExtraServers(*bootstrap_cluster_));

@@ -35,20 +35,21 @@ Answer Refused(Refusal::Kind kind, const api::CsrCondition& condition) {
 }  // namespace
 
 CsrTracker::CsrTracker(base::Env& env, Requester requester, CsrTemplate request,
-                       const std::string& machine_directory, std::function<void()> changed)
+                       const std::string& machine_directory, bool urgent, std::function<void()> changed)
     : env_(env),
       requester_(std::move(requester)),
       request_(std::move(request)),
       name_(request_.Name()),
       changed_(std::move(changed)),
       signer_(env, request_, machine_directory, [this] { waker_.Soon(); }),
+      watch_early_(urgent),
       waker_(env.loop, [this] { Reconcile(); }),
       retry_(env.loop, *requester_.client, waker_) {
   Reconcile();
 }
 
 void CsrTracker::Reconcile() {
-  if (answer_ || !filed_) informer_.reset();
+  if (answer_ || (!filed_ && !work_)) informer_.reset();
   if (unapproved_ && !answer_) JudgeUnapproved();
   if (answer_ || filed_ || work_ || !retry_.Due()) return;
   if (signer_.has_machine_key() && !env_.cluster_clock.known() && !asked_time_) return AskTime();
@@ -64,6 +65,8 @@ void CsrTracker::Reconcile() {
                                  OnFiled(reply);
                                  work_.Reset();
                                });
+  // Version 0 means the present state, whichever version that has.
+  if (std::exchange(watch_early_, false)) StartInformer("0");
 }
 
 // Evidence is dated by the API server's clock, which any reply shows.
@@ -83,6 +86,8 @@ void CsrTracker::AskTime() {
 }
 
 void CsrTracker::OnFiled(const absl::StatusOr<api::Csr>& reply) {
+  const std::optional<api::Csr> seen = std::exchange(seen_early_, std::nullopt);
+  if (informer_ && !(reply.ok() && informer_->health().ok())) informer_.reset();
   resumed_ = absl::IsAlreadyExists(reply.status());
   if (resumed_) {
     env_.log.Info("Resuming a certificate signing request", {{"csr", name_}});
@@ -96,8 +101,9 @@ void CsrTracker::OnFiled(const absl::StatusOr<api::Csr>& reply) {
                 {{"csr", name_},
                  {"signer", request_.purpose.signer},
                  {"names", ListAlternativeNames(request_.names)}});
-  Watch(reply->metadata().resource_version());
-  OnSeen(*reply);
+  filed_ = true;
+  if (!informer_) StartInformer(reply->metadata().resource_version());
+  OnSeen(seen && seen->metadata().uid() == reply->metadata().uid() ? *seen : *reply);
   // Heartbeats reveal a restore of etcd only if it undoes one of them, so an early one needs a
   // list.
   relist_ = env_.loop.After(kRelistDelay, [this] {
@@ -107,13 +113,21 @@ void CsrTracker::OnFiled(const absl::StatusOr<api::Csr>& reply) {
 
 void CsrTracker::Watch(const std::string& resource_version) {
   filed_ = true;
+  StartInformer(resource_version);
+}
+
+void CsrTracker::StartInformer(const std::string& resource_version) {
   kube::Informer<api::Csr>::Callbacks callbacks;
-  callbacks.changed = [this](const std::string&, const api::Csr& csr) { OnSeen(csr); };
+  callbacks.changed = [this](const std::string&, const api::Csr& csr) {
+    if (filed_) return OnSeen(csr);
+    seen_early_ = csr;
+  };
   callbacks.deleted = [this](const std::string&, const api::Csr*) { OnDeleted(); };
   callbacks.listed = [this] {
     if (!informer_->Contains(name_)) OnDeleted();
   };
   callbacks.health = [this](const absl::Status& status) {
+    if (!filed_) return;
     if (!status.ok()) return OnError(status);
     if (progress_) Show(*progress_);
   };

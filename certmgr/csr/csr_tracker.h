@@ -49,9 +49,10 @@ class CsrTracker {
   };
 
   // `changed` is called when wait() or answer() changes, and must not destroy the tracker.
-  // `machine_directory` is as for CsrSigner.
+  // `machine_directory` is as for CsrSigner. An `urgent` CSR is watched from before it is filed,
+  // which saves a round trip and costs one more copy of the CSR on the wire.
   CsrTracker(base::Env& env, Requester requester, CsrTemplate request,
-             const std::string& machine_directory, std::function<void()> changed);
+             const std::string& machine_directory, bool urgent, std::function<void()> changed);
   CsrTracker(const CsrTracker&) = delete;
   CsrTracker& operator=(const CsrTracker&) = delete;
 
@@ -69,6 +70,7 @@ class CsrTracker {
   void JudgeUnapproved();
   void OnFiled(const absl::StatusOr<api::Csr>& reply);
   void Watch(const std::string& resource_version);
+  void StartInformer(const std::string& resource_version);
   void OnSeen(const api::Csr& csr);
   void OnDeleted();
   void OnError(const absl::Status& error);
@@ -86,6 +88,8 @@ class CsrTracker {
   // While the CSR waits for approval, this is what was sent, or if it was resumed, what was found.
   std::optional<api::Csr> unapproved_;
   api::Csr sent_;
+  bool watch_early_;
+  std::optional<api::Csr> seen_early_;  // What the watch brought before the reply did.
   bool filed_ = false;
   bool resumed_ = false;
   std::optional<Wait> progress_;  // What wait_ goes back to once an error has passed.

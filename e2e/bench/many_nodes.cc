@@ -1,7 +1,11 @@
 #include "e2e/bench/many_nodes.h"
 
+#include <algorithm>
 #include <iostream>
+#include <memory>
+#include <stdexcept>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/strings/match.h"
@@ -12,8 +16,12 @@
 #include "absl/time/time.h"
 #include "base/pki/keys.h"
 #include "base/pki/testing/seeded_keys.h"
+#include "certmgr/csr/csr.h"
+#include "certmgr/machine/evidence.h"
+#include "e2e/bench/stage.h"
 #include "e2e/harness/csrs.h"
 #include "e2e/harness/harness.h"
+#include "kube/api/api.h"
 #include "tools/cluster/authority.h"
 #include "tools/cluster/namespace.h"
 
@@ -77,19 +85,105 @@ void Flood(Cluster& cluster, int count) {
   for (int i = 0; i < count; ++i) client.Send({.method = "POST", .path = e2e::kCsrs, .body = body});
 }
 
+// The audit log omits the administrator, so the approver needs a user of its own.
+std::string ApproverKubeconfig(Cluster& cluster) {
+  const std::string pair =
+      e2e::WriteFile(cluster.directory() + "/approver.pem",
+                     Must(cluster.authority().Issue(
+                         {.common_name = "approver", .organizations = {"system:masters"}})));
+  return e2e::WriteFile(cluster.directory() + "/approver", cluster.Kubeconfig({.client_file = pair}));
+}
+
+// At its default of 20 requests a second, the controller manager would set the pace.
+std::unique_ptr<Cluster> StartFastCluster(bool audit) {
+  return Must(Cluster::Start(
+      {.audit = audit,
+       .controller_manager_flags = {"--kube-api-qps=1000", "--kube-api-burst=1000"}}));
+}
+
+// Returns the body that files a client CSR with evidence from that machine key.
+std::string MachineCsr(const std::string& name, const base::Signer& machine_key) {
+  api::Csr csr = Must(certmgr::CsrTemplate{certmgr::ClientPurpose(), certmgr::NodeNames(name),
+                                           sim::KeyFromSeed("client " + name)}.ToCsr());
+  (*csr.mutable_metadata()->mutable_annotations())[certmgr::kEvidenceAnnotation] =
+      Must(certmgr::Evidence::Sign(csr, machine_key, {}, absl::Now())).Format();
+  return kube::Encode(kube::kCsrs, csr);
+}
+
 }  // namespace
 
-void MeasureApprover(Report& report) {
+void MeasureMachines(int machines, Report& report) {
+  constexpr int kClients = 8;
+  const auto cluster = StartFastCluster(true);
+  std::string list;
+  std::vector<std::string> csrs;
+  for (int i = 0; i < machines; ++i) {
+    const std::string name = absl::StrCat("machine-", i);
+    const auto key = sim::KeyFromSeed(name);
+    absl::StrAppend(&list, certmgr::MachineLine(name, key->public_key()), "\n");
+    csrs.push_back(MachineCsr(name, *key));
+  }
+  const cluster::Endpoint endpoint{.port = cluster->port(), .ca_file = cluster->ca_file(),
+                                   .token = Must(cluster->NewToken(false))};
+  const auto approver = Must(Process::Start(
+      {{e2e::MooringPath(), "approve", "--kubeconfig", ApproverKubeconfig(*cluster), "--machines",
+        e2e::WriteFile(cluster->directory() + "/machines.yaml", list)}}));
+  e2e::Await("the approver", [&] { return absl::StrContains(approver->err(), "Judging"); });
+
+  const absl::Time start = absl::Now();
+  std::vector<std::jthread> clients;
+  clients.reserve(kClients);
+  for (int first = 0; first < kClients; ++first) {
+    clients.emplace_back([&, first] {
+      cluster::HttpClient client(endpoint);
+      for (int i = first; i < machines; i += kClients)
+        client.Send({.method = "POST", .path = e2e::kCsrs, .body = csrs[i], .headers = {{"Content-Type", std::string(kube::kProtobuf)}}});
+    });
+  }
+  clients.clear();
+  std::vector<cluster::AuditEvent> approvals;
+  e2e::Await("the approvals", [&] {
+    absl::SleepFor(absl::Seconds(2));
+    approvals = cluster->Audit({.user = "approver", .resource = "certificatesigningrequests/approval"});
+    return std::ranges::count(approvals, 200, &cluster::AuditEvent::code) >= machines;
+  });
+  report.Add(absl::StrCat("approvals a second when ", machines, " enrolled machines return"), "",
+             kMooring, machines / absl::ToDoubleSeconds(approvals.back().answered - start));
+}
+
+void MeasureGateway(int devices, absl::Duration period, Report& report) {
+  const auto cluster = StartFastCluster(false);
+  const auto run = [&](const std::string& prefix, int count) {
+    std::vector<std::string> argv = {"prlimit", absl::StrCat("--nofile=", 8 * count + 64), Built("examples/gateway"),
+        Must(cluster->NewBootstrapKubeconfig()), Must(cluster::NewDirectory("gateway")), "127.0.0.1"};
+    for (int i = 0; i < count; ++i) argv.push_back(absl::StrCat(prefix, i));
+    std::unique_ptr<Process> gateway = Must(Process::Start({argv}));
+    e2e::Await("the devices", [&] {
+          if (!gateway->Running()) throw std::runtime_error(cluster::Tail(gateway->err(), 5));
+          absl::SleepFor(absl::Milliseconds(500));
+          return absl::StrContains(gateway->err(), "devices are Ready");
+        }, absl::Minutes(10));
+    return gateway;
+  };
+  const auto one = run("alone-", 1);
+  const auto many = run("device-", devices);
+  const absl::Duration cpu = CpuTime(many->pid());
+  absl::SleepFor(period);
+  const std::string with = absl::StrCat("gateway of ", devices, ": ");
+  report.Add(with + "added RSS a device", "KiB", kMooring,
+             (ResidentMib(many->pid()) - ResidentMib(one->pid())) * 1024 / (devices - 1));
+  report.Add(with + "CPU a device each minute", kMooring,
+             (CpuTime(many->pid()) - cpu) / absl::ToDoubleMinutes(period) / devices);
+  report.Add(with + "threads", "", kMooring, ProcessStatus(many->pid(), "Threads"));
+  report.Add("gateway of 1: threads", "", kMooring, ProcessStatus(one->pid(), "Threads"));
+}
+
+void MeasureApprover(int least_nodes, bool quick, Report& report) {
   const auto cluster =
       Must(Cluster::Start({.controller_manager_flags = {"--node-monitor-period=1h"}}));
-  const std::string pair =
-      e2e::WriteFile(cluster->directory() + "/approver.pem",
-                     Must(cluster->authority().Issue(
-                         {.common_name = "approver", .organizations = {"system:masters"}})));
-  const std::string kubeconfig = e2e::WriteFile(cluster->directory() + "/approver",
-                                                cluster->Kubeconfig({.client_file = pair}));
+  const std::string kubeconfig = ApproverKubeconfig(*cluster);
   int made = 0;
-  for (const int nodes : {1000, 10000}) {
+  for (const int nodes : {least_nodes, 10 * least_nodes}) {
     for (; made < nodes; ++made) Must(cluster->Call("POST", e2e::kNodes, NodeBody(made)));
     const auto approver = Must(Process::Start(
         {{e2e::MooringPath(), "approve", "--kubeconfig", kubeconfig, "--trust-node-status"}}));
@@ -99,17 +193,15 @@ void MeasureApprover(Report& report) {
       report.Add("CSR creation to approval" + with, kMooring, ApprovalTime(*cluster, nodes - i));
     report.Add("approver's peak RSS" + with, "MiB", kMooring,
                ResidentMib(approver->pid(), "VmHWM"));
-    if (nodes != 1000) continue;
+    if (nodes != least_nodes) continue;
     Flood(*cluster, 300);
     report.Add("CSR creation to approval behind 300 bad ones", kMooring, ApprovalTime(*cluster, 0));
+    if (quick) return;
   }
 }
 
 void MeasureFleet(int nodes, double rate, absl::Duration period, Report& report) {
-  // At its default of 20 requests a second, the controller manager would set the pace.
-  const auto cluster = Must(Cluster::Start(
-      {.audit = false,
-       .controller_manager_flags = {"--kube-api-qps=1000", "--kube-api-burst=1000"}}));
+  const auto cluster = StartFastCluster(false);
   const absl::Duration duration = absl::Seconds(nodes / rate + 10) + period;
   const cluster::Outcome outcome = Must(cluster::Run(
       {{e2e::MooringPath(), "fleet", "--bootstrap-kubeconfig",

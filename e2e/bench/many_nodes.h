@@ -7,8 +7,13 @@
 
 namespace mooring::bench {
 
-// Measures the time to approve a CSR, and the approver's memory, with 1,000 and 10,000 Nodes.
-void MeasureApprover(Report& report);
+// Measures the time to approve a CSR, and the approver's memory, with `nodes` Nodes and, unless
+// `quick`, with ten times as many.
+void MeasureApprover(int nodes, bool quick, Report& report);
+// Measures how fast the approver admits that many enrolled machines that all ask at once.
+void MeasureMachines(int machines, Report& report);
+// Measures examples/gateway.cc with that many devices, which join and then run for `period`.
+void MeasureGateway(int devices, absl::Duration period, Report& report);
 // Measures a fleet that joins at `rate` nodes a second and then runs for `period`.
 void MeasureFleet(int nodes, double rate, absl::Duration period, Report& report);
 

@@ -1,13 +1,13 @@
 #include "e2e/bench/many_pods.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 #include "absl/time/clock.h"
+#include "e2e/bench/stage.h"
 #include "e2e/harness/node.h"
 
 namespace mooring::bench {
@@ -29,12 +29,13 @@ absl::Duration LongestHeartbeatGap(const e2e::Node& node, absl::Time since) {
   return longest;
 }
 
-void Measure(int count, Report& report) {
+}  // namespace
+
+void MeasurePods(int count, Report& report) {
   const std::string name = absl::StrCat("pods-", count);
   const std::string space = "/api/v1/namespaces/" + name;
   const std::string pods = space + "/pods";
-  const std::vector<std::string> program = {
-      std::filesystem::read_symlink("/proc/self/exe").replace_filename("instant_runtime")};
+  const std::vector<std::string> program = {Built("e2e/bench/instant_runtime")};
   e2e::Node node(name);
   node.flags["persist-pods"] = "true";
   node.flags["v"] = "0";
@@ -83,12 +84,6 @@ void Measure(int count, Report& report) {
   node.AwaitHeartbeat();
   report.Add(with + "longest gap between heartbeats that are due every 2 s", kMooring,
              LongestHeartbeatGap(node, start));
-}
-
-}  // namespace
-
-void MeasurePods(Report& report) {
-  for (const int count : {100, 1000}) Measure(count, report);
 }
 
 }  // namespace mooring::bench

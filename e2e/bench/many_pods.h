@@ -4,8 +4,7 @@
 
 namespace mooring::bench {
 
-// Measures an agent that starts with 100 and with 1,000 pods, saves them, runs them and deletes
-// them.
-void MeasurePods(Report& report);
+// Measures an agent that starts with that many pods, saves them, runs them and deletes them.
+void MeasurePods(int count, Report& report);
 
 }  // namespace mooring::bench

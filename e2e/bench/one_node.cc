@@ -1,27 +1,24 @@
 #include "e2e/bench/one_node.h"
 
-#include <algorithm>
-#include <functional>
 #include <iostream>
 #include <map>
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <thread>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "base/pki/keys.h"
 #include "base/pki/testing/seeded_keys.h"
-#include "e2e/harness/containerd.h"
 #include "e2e/harness/harness.h"
 #include "e2e/harness/node.h"
 #include "e2e/harness/relay.h"
+#include "e2e/keys/emulators.h"
 
 namespace mooring::bench {
 namespace {
@@ -35,66 +32,9 @@ using e2e::TheCluster;
 
 constexpr char kJoin[] = "exec to Ready and a verified handshake";
 constexpr char kLease[] = "exec to first Lease";
-// The control plane gets this long to finish the work of the previous step.
-constexpr absl::Duration kSettle = absl::Seconds(2);
-
-// The surroundings that Mooring and the kubelet share.
-class Stage {
- public:
-  Stage() {
-    e2e::Await("the approver", [this] { return absl::StrContains(approver_->err(), "Judging"); });
-  }
-
-  std::unique_ptr<Node> NewNode(const std::string& who, const std::string& server = "") const {
-    static int count = 0;
-    auto node = std::make_unique<Node>(absl::StrCat(who, "-", ++count), server);
-    node->AutoApproveServing(false);
-    node->flags["v"] = "0";
-    node->config["containerRuntimeEndpoint"] = runtime_.endpoint();
-    absl::SleepFor(kSettle);
-    return node;
-  }
-
-  absl::Time Start(Node& node, const std::string& who) const {
-    const absl::Time start = absl::Now();
-    who == kKubelet ? node.StartKubelet(runtime_) : node.Start();
-    return start;
-  }
-
- private:
-  e2e::Containerd runtime_;
-  std::unique_ptr<cluster::Process> approver_ = Must(cluster::Process::Start(
-      {{e2e::MooringPath(), "approve", "--kubeconfig", TheCluster().admin_kubeconfig(),
-        "--provider-ip-prefixes=10.99.0.0/16"}}));
-};
-
-// Returns when the server finished the first successful request of that kind, by its audit log.
-absl::Time Answered(const cluster::AuditQuery& query,
-                    const std::function<bool(const AuditEvent&)>& wanted = nullptr) {
-  absl::Time time;
-  absl::SleepFor(kSettle);  // Reading the log must not compete with what it measures.
-  e2e::Await("a request for " + query.resource, [&] {
-    return std::ranges::any_of(e2e::Audit(query), [&](const AuditEvent& event) {
-      time = event.answered;
-      return event.code / 100 == 2 && (!wanted || wanted(event));
-    });
-  });
-  return time;
-}
-
-absl::Time FirstHandshake(const Node& node) {
-  HttpClient client(
-      {.address = node.address(), .port = node.port(), .ca_file = TheCluster().ca_file()});
-  for (const absl::Time end = absl::Now() + absl::Minutes(1); absl::Now() < end;
-       absl::SleepFor(absl::Milliseconds(1))) {
-    // Handshakes that must fail would take CPU from the join.
-    if (e2e::Exists(node.serving_file()) && client.Get("/healthz").status != 0) return absl::Now();
-  }
-  throw std::runtime_error(node.name() + " does not serve:\n" + node.Log());
-}
 
 // Shows how long each step of a join took.
-void PrintTimeline(const Node& node, absl::Time start, absl::Time handshake) {
+void PrintTimeline(const Node& node, absl::Time start, absl::Time end) {
   const auto ms = [start](absl::Time time) { return absl::ToInt64Milliseconds(time - start); };
   std::string line;
   for (const AuditEvent& event : e2e::Audit({.since = start})) {
@@ -103,21 +43,15 @@ void PrintTimeline(const Node& node, absl::Time start, absl::Time handshake) {
                     absl::StrReplaceAll(event.resource, {{"certificatesigningrequests", "csr"}}),
                     ", ");
   }
-  std::cerr << node.name() << ", in ms: " << line << ms(handshake) << " handshake\n";
+  std::cerr << node.name() << ", in ms: " << line << ms(end) << " joined\n";
 }
 
 void Join(const Stage& stage, const std::string& who, Report& report) {
   const auto node = stage.NewNode(who);
   absl::Time start = stage.Start(*node, who);
-  const absl::Time handshake = FirstHandshake(*node);
-  const absl::Time ready =
-      Answered({.user = node->user(), .verb = "write"}, [](const AuditEvent& write) {
-        return write.raw["requestObject"]["status"]["conditions"]
-                   .Find("type", "Ready")["status"]
-                   .str() == "True";
-      });
-  report.Add(kJoin, who, std::max(ready, handshake) - start);
-  if (who == kMooring) PrintTimeline(*node, start, handshake);
+  const absl::Time joined = Joined(*node);
+  report.Add(kJoin, who, joined - start);
+  if (who == kMooring) PrintTimeline(*node, start, joined);
   report.Add(kLease, who,
              Answered({.user = node->user(), .verb = "write", .resource = "leases"}) - start);
 
@@ -138,6 +72,61 @@ void Join(const Stage& stage, const std::string& who, Report& report) {
                        .resource = "certificatesigningrequests",
                        .since = start}) -
                  start);
+  node->Stop();
+  e2e::Delete(node->path());
+}
+
+absl::Duration JoinWithTpm(const Stage& stage) {
+  e2e::SoftwareTpm tpm(Must(cluster::NewDirectory("tpm")));
+  Must(tpm.Start());
+  const auto node = stage.NewNode(kMooring);
+  node->flags["key-store"] = tpm.key_store();
+  const absl::Time start = stage.Start(*node, kMooring);
+  const absl::Duration taken = Joined(*node) - start;
+  node->Stop();
+  e2e::Delete(node->path());
+  return taken;
+}
+
+// Notes how many bytes a relay has carried at each moment.
+class ByteLog {
+ public:
+  explicit ByteLog(const e2e::Relay& relay)
+      : thread_([this, &relay](const std::stop_token& stop) {
+          for (; !stop.stop_requested(); absl::SleepFor(absl::Milliseconds(5)))
+            samples_[absl::Now()] = relay.bytes();
+        }) {}
+
+  // Ends the log, and returns the count at that time.
+  size_t At(absl::Time time) {
+    thread_ = {};
+    return std::prev(samples_.upper_bound(time))->second;
+  }
+
+ private:
+  std::map<absl::Time, size_t> samples_;
+  std::jthread thread_;
+};
+
+void JoinOverLink(const Stage& stage, const std::string& who, Report& report) {
+  constexpr absl::Duration kRoundTrip = absl::Milliseconds(300);
+  e2e::Relay relay;
+  relay.Slow(kRoundTrip);
+  const auto node = stage.NewNode(who, relay.url());
+  ByteLog bytes(relay);
+  absl::Time start = stage.Start(*node, who);
+  const absl::Time joined = Joined(*node);
+  report.Add("join at a 300 ms round trip", "round trips", who,
+             absl::FDivDuration(joined - start, kRoundTrip));
+  // The replies to the last requests count too.
+  report.Add("TLS bytes to join", "kB", who, bytes.At(joined + absl::Milliseconds(20)) / 1e3);
+
+  node->Stop();
+  start = stage.Start(*node, who);
+  const absl::Time reported =
+      Answered({.user = node->user(), .resource = "nodes/status", .since = start + kRoundTrip});
+  report.Add("restart to first report at a 300 ms round trip", "round trips", who,
+             absl::FDivDuration(reported - start, kRoundTrip));
   node->Stop();
   e2e::Delete(node->path());
 }
@@ -196,56 +185,23 @@ absl::Duration Floor(const Stage& stage) {
   return taken;
 }
 
-// Counts requests by verb and resource, except for Events.
-std::map<std::string, int> Requests(const Node& node, absl::Time since) {
-  std::map<std::string, int> counts;
-  for (const std::string& user : {node.bootstrap_user(), node.user()}) {
-    for (const AuditEvent& event : e2e::Audit({.user = user, .since = since})) {
-      if (event.resource != "events") ++counts[absl::StrCat(event.verb, " ", event.resource)];
-    }
-  }
-  return counts;
-}
-
-void AddRequests(const std::string& measure, const std::string& who,
-                 const std::map<std::string, int>& counts, Report& report) {
-  int total = 0;
-  for (const auto& [kind, count] : counts) total += count;
-  report.Add(measure, "", who, total);
-  std::cerr << who << ", " << measure << ": "
-            << absl::StrJoin(counts, ", ", absl::PairFormatter(" x")) << "\n";
-}
-
 }  // namespace
 
-void MeasureJoin(int runs, Report& report) {
+void MeasureJoin(const Programs& programs, int runs, Report& report) {
   const Stage stage;
   Floor(stage);  // Warms the control plane.
   for (int run = 0; run < runs; ++run) {
-    for (const char* who : {kMooring, kKubelet}) Join(stage, who, report);
+    for (const std::string& who : programs) Join(stage, who, report);
+    report.Add("the same join with keys in swtpm", kMooring, JoinWithTpm(stage));
     const absl::Duration floor = Floor(stage);
     for (const char* measure : {kJoin, kLease}) report.Add(measure, kFloor, floor);
   }
 }
 
-void MeasureIdle(absl::Duration period, Report& report) {
+void MeasureLink(const Programs& programs, int runs, Report& report) {
   const Stage stage;
-  const std::string over = " over " + absl::FormatDuration(period);
-  for (const std::string who : {kMooring, kKubelet}) {
-    const auto node = stage.NewNode(who);
-    const absl::Time start = stage.Start(*node, who);
-    absl::SleepFor(absl::Seconds(30));
-    AddRequests("API requests in the first 30 s", who, Requests(*node, start), report);
-    node->AwaitServing();
-
-    const int pid = node->process().pid();
-    const absl::Time rest = absl::Now();
-    const absl::Duration cpu = CpuTime(pid);
-    absl::SleepFor(period);
-    report.Add("idle CPU" + over, who, CpuTime(pid) - cpu);
-    report.Add("idle RSS", "MiB", who, ResidentMib(pid));
-    AddRequests("idle API requests" + over, who, Requests(*node, rest), report);
-    node->Stop();
+  for (int run = 0; run < runs; ++run) {
+    for (const std::string& who : programs) JoinOverLink(stage, who, report);
   }
 }
 

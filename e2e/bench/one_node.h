@@ -2,15 +2,15 @@
 
 #pragma once
 
-#include "absl/time/time.h"
 #include "e2e/bench/report.h"
+#include "e2e/bench/stage.h"
 
 namespace mooring::bench {
 
 // Joins, restarts and changes an address `runs` times, and measures the fastest possible join.
-void MeasureJoin(int runs, Report& report);
-// Measures a node's resource use in its first 30 s, and then while it is idle for `period`.
-void MeasureIdle(absl::Duration period, Report& report);
+void MeasureJoin(const Programs& programs, int runs, Report& report);
+// Joins and restarts `runs` times through a relay that delays and counts.
+void MeasureLink(const Programs& programs, int runs, Report& report);
 // Measures Mooring's memory over many rotations, each followed by a cut connection.
 void MeasureSoak(int rounds, Report& report);
 

@@ -105,11 +105,13 @@ std::string Report::Chart() const {
       y + 24, body, y + 10);
 }
 
-double ResidentMib(int pid, const std::string& field) {
+double ProcessStatus(int pid, const std::string& field) {
   const std::string status =
       base::RealFiles()->Read(absl::StrCat("/proc/", pid, "/status")).value();
-  return std::stod(status.substr(status.find(field + ":") + field.size() + 1)) / 1024;
+  return std::stod(status.substr(status.find("\n" + field + ":") + field.size() + 2));
 }
+
+double ResidentMib(int pid, const std::string& field) { return ProcessStatus(pid, field) / 1024; }
 
 absl::Duration CpuTime(int pid) {
   clockid_t clock{};

@@ -38,6 +38,7 @@ class Report {
 };
 
 // Reads the resource use of a running process.
+double ProcessStatus(int pid, const std::string& field);  // A number in /proc/PID/status.
 double ResidentMib(int pid, const std::string& field = "VmRSS");
 absl::Duration CpuTime(int pid);
 

@@ -49,8 +49,14 @@ class Wire {
     return bytes_per_second_ != 0;
   }
 
+  size_t bytes() {
+    const base::MutexLock lock(mutex_);
+    return bytes_;
+  }
+
   Schedule Transmit(size_t size) {
     const base::MutexLock lock(mutex_);
+    bytes_ += size;
     free_at_ = std::max(free_at_, absl::Now());
     if (bytes_per_second_ != 0) free_at_ += absl::Seconds(size) / bytes_per_second_;
     return {free_at_, free_at_ + delay_};
@@ -60,6 +66,7 @@ class Wire {
   base::Mutex mutex_;
   absl::Duration delay_ ABSL_GUARDED_BY(mutex_);
   int bytes_per_second_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Time free_at_ ABSL_GUARDED_BY(mutex_);
 };
 
@@ -227,6 +234,8 @@ int Relay::connections() const {
   const base::MutexLock lock(state_->mutex);
   return state_->accepted;
 }
+
+size_t Relay::bytes() const { return state_->up.bytes() + state_->down.bytes(); }
 
 void Relay::Up() {
   state_->SetStalled(false, false);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <string>
 
@@ -20,6 +21,7 @@ class Relay {
   int port() const;
   std::string url() const;  // With https.
   int connections() const;  // How many it has ever accepted.
+  size_t bytes() const;     // How many it has ever carried, in both directions.
 
   // Accepts and forwards again, on stalled connections too.
   void Up();

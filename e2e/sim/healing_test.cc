@@ -126,11 +126,15 @@ TEST_P(Healing, ADeletedCsiNodeEvenIfTheStatusNeverRests) {
   EXPECT_EQ(world.server.Names(kube::kCsiNodes).size(), 1U);
 }
 
+bool IsHeartbeat(const kube::WireRequest& request) {
+  return request.method == "PATCH" && request.target.starts_with(kube::kLeases.path);
+}
+
 TEST_P(Healing, RetryAfterIsHonoured) {
   Join();
   std::vector<base::MonoTime> tries;
   const base::Handle counter = world.network.Subscribe([&](const SimNetwork::Arrival& arrival) {
-    if (arrival.request.method == "PUT") tries.push_back(loop.Mono());
+    if (IsHeartbeat(arrival.request)) tries.push_back(loop.Mono());
   });
   world.network.faults.error = 429;
   ASSERT_TRUE(loop.RunUntil([&] { return tries.size() == 5; }, Seconds(20)));
@@ -450,12 +454,12 @@ TEST_P(Healing, AnIdleNodeSendsHeartbeatsAndLittleElse) {
   Join();
   std::map<std::string, int> sent;
   const base::Handle counter = world.network.Subscribe(
-      [&](const SimNetwork::Arrival& arrival) { ++sent[arrival.request.method]; });
+      [&](const SimNetwork::Arrival& arrival) { ++sent[IsHeartbeat(arrival.request) ? "heartbeat" : arrival.request.method]; });
   loop.RunFor(Minutes(50));
-  EXPECT_NEAR(sent["PUT"], 295, 5);
+  EXPECT_NEAR(sent["heartbeat"], 295, 5);
   EXPECT_NEAR(sent["PATCH"], 10, 1);
   EXPECT_LE(sent["GET"], sent["PATCH"] + 10) << "a CSINode read per report, and watch renewals";
-  EXPECT_EQ(sent["POST"], 0);
+  EXPECT_EQ(sent["POST"] + sent["PUT"], 0);
 }
 
 }  // namespace

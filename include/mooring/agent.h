@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "mooring/agent_group.h"
 #include "mooring/facts.h"
 #include "mooring/http.h"
 #include "mooring/log.h"
@@ -90,8 +91,8 @@ struct ApiRequest {
 };
 
 // Makes this machine a member of a cluster and keeps it one. Every method is safe on any thread.
-// Agents share nothing, so a process may run several. None exits the process, handles a signal or
-// throws an exception.
+// A process may run several, which share nothing unless they are in one AgentGroup. None exits the
+// process, handles a signal or throws an exception.
 //
 // Methods that wait fail with DeadlineExceeded, or with Cancelled if the Agent is not running.
 class Agent {

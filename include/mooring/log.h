@@ -17,6 +17,7 @@ struct LogRecord {
   absl::string_view file;  // The source file's base name. It is valid for the life of the process.
   int line = 0;
   std::string text;  // One line of the form "message" key="value", with control characters escaped.
+  std::string node;  // The name of the Agent's node. It is empty if the record is not an Agent's.
 };
 
 // Receives log records, one at a time, on a thread that Mooring keeps for it. It may block. While

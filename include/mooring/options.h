@@ -12,6 +12,8 @@
 
 namespace mooring::kubelet {
 
+class AgentGroup;
+
 // A taint for the Node.
 struct Taint {
   std::string key;
@@ -202,6 +204,8 @@ struct Options {
   // A key store of the embedder's own. If key_store is set too, this one only signs with the keys
   // that it already has, until they have been replaced.
   std::shared_ptr<KeyStore> custom_key_store;
+  // The group whose threads the Agent shares. If it is null, the Agent has threads of its own.
+  std::shared_ptr<AgentGroup> group;
 };
 
 // Reads the kubelet's flags (without the program's name) and the files that --config and

@@ -98,6 +98,8 @@ class ClientImpl final : public Client {
                  });
   }
 
+  void ExpectCertificate() override { servers_.spare_wanted = true; }
+
   base::Handle Call(Request request,
                     std::function<void(absl::StatusOr<std::string>)> done) override {
     return Start(std::move(request), nullptr, nullptr, std::move(done));

@@ -55,6 +55,10 @@ class Client {
   virtual base::Handle ProveCredential(Credential credential, Request probe,
                                        std::function<void(absl::Status)> done) = 0;
 
+  // Says that a client certificate is about to be obtained through this client. Its first
+  // connection then comes with a spare for that certificate; see Dial::with_spare.
+  virtual void ExpectCertificate() {}
+
   // Gives the body of a 2xx reply. Honours Retry-After, and resends what is safe to resend.
   virtual base::Handle Call(Request request,
                             std::function<void(absl::StatusOr<std::string>)> done) = 0;

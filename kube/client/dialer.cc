@@ -116,6 +116,7 @@ class Dialer::Round {
   struct Attempt {
     base::Handle work;
     base::Handle timeout;
+    absl::Duration taken_before;  // By the handshake of a spare that this attempt continues.
   };
 
   absl::Duration AllowForLink(absl::Duration limit) const {
@@ -185,7 +186,7 @@ class Dialer::Round {
     const auto done = [this, attempt, endpoint, start = dialer_.loop_.Mono()](
                           absl::StatusOr<std::unique_ptr<Connection>> made) {
       if (made.ok()) {
-        dialer_.servers_.round_trip.Measure((dialer_.loop_.Mono() - start) / kHandshakeRoundTrips);
+        dialer_.servers_.round_trip.Measure((attempt->taken_before + (dialer_.loop_.Mono() - start)) / kHandshakeRoundTrips);
         return dialer_.OnConnected(endpoint, *std::move(made),
                                    endpoints_ > 1 || cluster_.servers.size() > 1);
       }
@@ -214,7 +215,9 @@ class Dialer::Round {
          .ca_pem = cluster_.ca_pem,
          .insecure_skip_tls_verify = cluster_.insecure_skip_tls_verify,
          .pair = dialer_.pair_,
-         .progress = restart_timeout},
+         .progress = restart_timeout,
+         .with_spare = std::exchange(dialer_.servers_.spare_wanted, false),
+         .continued = [attempt](absl::Duration taken) { attempt->taken_before = taken; }},
         done);
     AdvanceAfter(kHeadStart);
   }

@@ -165,6 +165,16 @@ void MergeStatusField(const std::string& key, const Json& value, api::NodeStatus
 
 }  // namespace
 
+bool ApplyRenewal(absl::string_view patch, api::Lease& lease) {
+  const Json changes = base::ParseJson(patch);
+  if (TextAt(changes, "/metadata/resourceVersion") != lease.metadata().resource_version())
+    return false;
+  absl::Time time;
+  absl::ParseTime(absl::RFC3339_full, TextAt(changes, "/spec/renewTime"), &time, nullptr);
+  *lease.mutable_spec()->mutable_renew_time() = kube::ToMicroTime(time);
+  return true;
+}
+
 absl::Status ApplyPatch(absl::string_view patch, bool status, api::Node& node) {
   const Json changes = base::ParseJson(patch);
   const std::string version = TextAt(changes, "/metadata/resourceVersion");

@@ -122,6 +122,11 @@ ModelServer::Reply ModelServer::Read(const Target& target) const {
     uint64_t from = 0;
     if (!absl::SimpleAtoi(target.query.at("resourceVersion"), &from))
       return Error(400, "BadRequest");
+    if (from == 0) {
+      const auto found = objects_.find({resource.kind, target.name});
+      if (found == objects_.end()) return {};
+      return {200, Frame("ADDED", kube::Wrap("v1", resource.kind, found->second))};
+    }
     if (from < compacted_) return {200, Frame("ERROR", Error(410, "Expired").body)};
     Reply backlog;
     for (const Change& change : history_) {
@@ -173,6 +178,12 @@ ModelServer::Reply ModelServer::Update(const std::string& user, const Target& ta
 
 ModelServer::Reply ModelServer::Patch(const std::string& user, const Target& target,
                                       const std::string& body) {
+  if (target.Is(kube::kLeases)) {
+    auto lease = Find<api::Lease>(kube::kLeases, target.name);
+    if (!lease) return Error(404, "NotFound");
+    if (!ApplyRenewal(body, *lease)) return Error(409, "Conflict");
+    return Store(kube::kLeases, target.name, user, lease->SerializeAsString());
+  }
   if (!target.Is(kube::kNodes)) return Error(415, "UnsupportedMediaType");
   auto node = Find<api::Node>(kube::kNodes, target.name);
   if (!node) return Error(404, "NotFound");

@@ -2,10 +2,14 @@
 
 #include <netdb.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <initializer_list>
+#include <list>
 #include <map>
+#include <optional>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -29,6 +33,8 @@ using Roots = absl::StatusOr<std::shared_ptr<const base::TrustBundle>>;
 using Connected = std::function<void(absl::StatusOr<std::unique_ptr<Connection>>)>;
 
 constexpr size_t kMaxCachedBundles = 8;
+// kube-apiserver allows a handshake 32 s.
+constexpr absl::Duration kSpareLifetime = absl::Seconds(20);
 
 // Blocks, and cannot be cancelled.
 Addresses LookUpHost(const std::string& host) {
@@ -89,8 +95,9 @@ class RootCache {
 // Builds one connection layer by layer: TCP, any proxy's TLS and tunnel, TLS, and then HTTP.
 class Attempt {
  public:
-  Attempt(base::RealLoop& loop, Transport& transport, RootCache& roots, Dial dial, Connected done)
-      : loop_(loop), transport_(transport), dial_(std::move(dial)), done_(std::move(done)) {
+  // A `spare` does not get as far as a connection unless it is continued.
+  Attempt(base::RealLoop& loop, Transport& transport, RootCache& roots, Dial dial, bool spare, Connected done)
+      : loop_(loop), transport_(transport), dial_(std::move(dial)), spare_(spare), done_(std::move(done)) {
     if (dial_.insecure_skip_tls_verify) {
       step_ = loop_.After(absl::ZeroDuration(), [this] { Begin(); });
       return;
@@ -103,6 +110,26 @@ class Attempt {
       }
       roots_ = *found;
       Begin();
+    });
+  }
+
+  bool CanContinueAs(const Dial& dial) const {
+    const auto server = [](const Dial& of) {
+      return std::tie(of.host, of.port, of.address, of.proxy_url, of.server_name, of.ca_pem,
+                      of.insecure_skip_tls_verify);
+    };
+    return stream_ && server(dial) == server(dial_);
+  }
+
+  void ContinueAs(Dial dial, Connected done) {
+    dial_ = std::move(dial);
+    done_ = std::move(done);
+    spare_ = false;
+    if (dial_.continued) dial_.continued(paused_at_.value_or(loop_.Mono()) - started_);
+    stream_->WhenReadable(nullptr);
+    step_ = loop_.After(absl::ZeroDuration(), [this] {
+      const absl::Status supplied = stream_->SupplyPair(dial_.pair);
+      supplied.ok() ? Handshake() : Finish(supplied);
     });
   }
 
@@ -137,6 +164,7 @@ class Attempt {
     // client-go has this switch, for middleboxes that break HTTP/2.
     if (!FromEnvironment({"DISABLE_HTTP2"}).empty()) options.alpn = {"http/1.1"};
     options.pair = dial_.pair;
+    options.pair_comes_later = spare_;
     auto stream = StartTls(std::move(below), options);
     if (!stream.ok()) return Finish(stream.status());
     stream_ = *std::move(stream);
@@ -153,7 +181,10 @@ class Attempt {
   void Handshake() {
     const absl::StatusOr<bool> over = stream_->Handshake();
     if (!over.ok()) return Finish(over.status());
+    if (spare_ && (*over || paused_at_)) return Finish(absl::AbortedError("it is of no use"));
     if (*over) return StartHttp();
+    // The server has no more to say during the pause, so a wake-up means that it has given up.
+    if (stream_->awaits_pair()) paused_at_ = loop_.Mono();
     if (base::SignatureWork work = stream_->TakeSignatureWork()) return Sign(std::move(work));
     if (stream_->last_received() != last_received_) {
       last_received_ = stream_->last_received();
@@ -195,8 +226,11 @@ class Attempt {
 
   base::RealLoop& loop_;
   Transport& transport_;
-  const Dial dial_;
+  Dial dial_;
+  bool spare_;
   Connected done_;
+  const base::MonoTime started_ = loop_.Mono();
+  std::optional<base::MonoTime> paused_at_;
   std::shared_ptr<const base::TrustBundle> roots_;
   std::unique_ptr<TlsStream> stream_;
   base::MonoTime last_received_;
@@ -216,16 +250,41 @@ class RealTransport final : public Transport {
   }
 
   base::Handle Connect(Dial dial, Connected done) override {
-    return base::Handle::Own(
-        std::make_unique<Attempt>(loop_, *this, roots_, std::move(dial), std::move(done)));
+    const auto spare = std::ranges::find_if(
+        spares_, [&](const Spare& other) { return other.attempt->CanContinueAs(dial); });
+    if (dial.pair && spare != spares_.end()) {
+      std::unique_ptr<Attempt> attempt = std::move(spare->attempt);
+      spares_.erase(spare);
+      attempt->ContinueAs(std::move(dial), std::move(done));
+      return base::Handle::Own(std::move(attempt));
+    }
+    auto attempt = std::make_unique<Attempt>(loop_, *this, roots_, dial, false, std::move(done));
+    if (dial.with_spare) AddSpare(std::move(dial));
+    return base::Handle::Own(std::move(attempt));
   }
 
  private:
+  struct Spare {
+    std::unique_ptr<Attempt> attempt;
+    base::Handle expiry;
+  };
+
+  void AddSpare(Dial dial) {
+    dial.pair = nullptr;
+    dial.progress = nullptr;
+    dial.continued = nullptr;
+    const auto spare = spares_.emplace(spares_.end());
+    spare->attempt = std::make_unique<Attempt>(loop_, *this, roots_, std::move(dial), true,
+                                               [this, spare](const auto&) { spares_.erase(spare); });
+    spare->expiry = loop_.After(kSpareLifetime, [this, spare] { spares_.erase(spare); });
+  }
+
   base::RealLoop& loop_;
   const std::string proxy_ = FromEnvironment({"HTTPS_PROXY", "https_proxy"});
   const std::string no_proxy_ = FromEnvironment({"NO_PROXY", "no_proxy"});
   SingleFlight<Addresses> look_ups_;
   RootCache roots_;
+  std::list<Spare> spares_;
 };
 
 }  // namespace

@@ -18,6 +18,9 @@ class TlsStream : public ByteStream {
   // After Handshake has returned false, these work as their namesakes in base/tls/tls.h do.
   virtual base::SignatureWork TakeSignatureWork() = 0;
   virtual void SupplySignature(std::string signature) = 0;
+  // These two are for TlsClientOptions::pair_comes_later.
+  virtual bool awaits_pair() const = 0;
+  virtual absl::Status SupplyPair(std::shared_ptr<const base::KeyPair> pair) = 0;
   // After the handshake, whether the server chose h2 from the protocols that were offered.
   virtual bool negotiated_http2() const = 0;
 };

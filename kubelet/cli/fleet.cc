@@ -16,6 +16,7 @@
 #include "kubelet/cli/command.h"
 #include "kubelet/cli/commands.h"
 #include "kubelet/fleet/fleet.h"
+#include "kubelet/group.h"
 
 namespace mooring::cli {
 namespace {
@@ -83,7 +84,8 @@ int Fleet(const std::vector<std::string>& args) {
 
   int code = 0;
   if (!cleanup || flags.Given("nodes")) {
-    const auto fleet = fleet::Fleet::Start(settings, log);
+    settings.verbosity = std::max(verbosity - 1, 0);
+    const auto fleet = fleet::Fleet::Start(settings, verbosity > 0 ? kubelet::WriteToStderrWithNode : nullptr);
     if (!fleet.ok()) return Fail(fleet.status(), kExitUsage);
     // A signal is the usual end of a run, and the summary and the clean-up must still follow it.
     stop.SetGrace(cleanup ? absl::InfiniteDuration() : absl::Seconds(30));

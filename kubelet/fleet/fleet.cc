@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <optional>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -25,9 +27,10 @@
 #include "base/util/try.h"
 #include "kube/api/api.h"
 #include "kube/informer/list.h"
-#include "kube/transport/real_transport.h"
 #include "kubelet/config/complete.h"
 #include "kubelet/core/member.h"
+#include "kubelet/group.h"
+#include "mooring/agent.h"
 
 namespace mooring::fleet {
 namespace {
@@ -81,10 +84,9 @@ std::string AddressAfter(const base::IpAddress& first, uint32_t count) {
   return base::IpAddress::FromBytes(bytes).value_or(first).ToString();
 }
 
-absl::StatusOr<kubelet::Options> OptionsFor(const Settings& settings, int index) {
+kubelet::Options OptionsFor(const Settings& settings, int index) {
   const std::string name = absl::StrCat(settings.name_prefix, "-", index);
-  return kubelet::Complete(
-      {.node_name = name,
+  return {.node_name = name,
        .bootstrap_kubeconfig = settings.bootstrap_kubeconfig,
        .root_dir =
            base::JoinPath(settings.state_dir.empty() ? "/in-memory" : settings.state_dir, name),
@@ -92,7 +94,11 @@ absl::StatusOr<kubelet::Options> OptionsFor(const Settings& settings, int index)
        .node_labels = {{kFleetKey, settings.name_prefix}},
        .register_with_taints = {{kFleetKey, settings.name_prefix, "NoSchedule"}},
        .inspect_host = false,
-       .enable_server = false});
+       .enable_server = false,
+       .healthz_port = 0,
+       .enable_csi_plugins = false,
+       .enable_control_api = false,
+       .verbosity = settings.verbosity};
 }
 
 class RunningFleet final : public Fleet {
@@ -103,31 +109,32 @@ class RunningFleet final : public Fleet {
     std::unique_ptr<base::LockedDirectory> state_dir;  // Null if the nodes' files are in memory.
   };
 
-  RunningFleet(Settings settings, Inputs inputs, base::Logger log,
-               std::unique_ptr<base::RealLoop> loop)
-      : settings_(std::move(settings)),
-        inputs_(std::move(inputs)),
-        log_(std::move(log)),
-        loop_(std::move(loop)) {
-    loop_->Run([this] {
-      transport_ = kube::NewRealTransport(*loop_);
-      StartNext();
-    });
+  RunningFleet(Settings settings, Inputs inputs)
+      : settings_(std::move(settings)), inputs_(std::move(inputs)) {}
+
+  absl::Status Begin(LogSink log) {
+    MOORING_ASSIGN(group_, kubelet::Group::ForManyAgents(
+                               std::move(log),
+                               {.files = [this] { return NewFiles(); },
+                                .watch_directories = inputs_.state_dir != nullptr,
+                                .observe = [this](kubelet::Member& member) { return Follow(member); }}));
+    loop_ = &group_->loop();
+    start_ = loop_->Mono();
+    rss_at_start_ = ResidentBytes();
+    loop_->Run([this] { StartNext(0); });
+    return absl::OkStatus();
   }
 
   ~RunningFleet() override {
-    loop_->Run([this] {
-      next_start_.Reset();
-      nodes_.clear();
-      transport_.reset();
-    });
+    if (loop_ != nullptr) loop_->Run([this] { next_start_.Reset(); });
+    agents_.clear();
   }
 
   Tally Count() override {
     Tally tally;
     loop_->Run([&] {
       tally = tally_;
-      for (const auto& node : nodes_) Count(*node, tally);
+      for (const Node& node : nodes_) Count(node, tally);
       if (all_ready_) {
         tally.held = loop_->Mono() - all_ready_->first;
         tally.cpu_while_held = CpuTime() - all_ready_->second;
@@ -142,46 +149,46 @@ class RunningFleet final : public Fleet {
 
  private:
   struct Node {
-    Node(base::Loop& loop, std::shared_ptr<base::Files> files, const base::Logger& log,
-         kube::Transport& transport, const kubelet::NodeConfig& config)
-        : env(loop, std::move(files), base::RandomKeys(), log),
-          start(loop.Mono()),
-          member({.env = env, .transport = transport, .config = config}) {}
-
-    base::Env env;
+    kubelet::Member& member;
     base::MonoTime start;
     std::array<bool, kPhases.size()> reached{};
     std::optional<absl::Time> heartbeat;
-    kubelet::Member member;
-    base::Handle subscription;
   };
 
-  void StartNext() {
-    const int index = static_cast<int>(nodes_.size());
-    std::shared_ptr<base::Files> files;
-    if (inputs_.state_dir) {
-      files = inputs_.state_dir->files();
-    } else {
-      const auto memory = std::make_shared<base::MemoryFiles>();
-      for (const auto& [path, content] : inputs_.bootstrap_files)
-        memory->Put(path, content).IgnoreError();
-      files = memory;
-    }
-    // Start has checked the options with the longest name.
-    const kubelet::NodeConfig config = *kubelet::ParseNodeConfig(*OptionsFor(settings_, index));
-    lease_duration_ = config.status.node_lease_duration;
-    Node& node =
-        *nodes_.emplace_back(std::make_unique<Node>(*loop_, files, log_, *transport_, config));
-    node.member.presence().SetFacts(
-        nodestatus::Rank::kEmbedder, "fleet",
-        {.capacity = {{"cpu", "8"}, {"memory", "32Gi"}, {"ephemeral-storage", "100Gi"}},
-         .addresses = {{{"InternalIP", AddressAfter(inputs_.first_ip, index)},
-                        {"Hostname", config.status.node_name}}}});
-    node.member.presence().CsiDriversKnown();
-    node.subscription = node.member.Subscribe([this, &node] { Observe(node); });
+  std::shared_ptr<base::Files> NewFiles() const {
+    if (inputs_.state_dir) return inputs_.state_dir->files();
+    const auto memory = std::make_shared<base::MemoryFiles>();
+    for (const auto& [path, content] : inputs_.bootstrap_files)
+      memory->Put(path, content).IgnoreError();
+    return memory;
+  }
+
+  void StartNext(int index) {
+    if (const absl::Status status = StartAgent(index); !status.ok())
+      ++tally_.errors[absl::StrCat("start: ", status.message())];
     if (index + 1 == settings_.nodes) return;
     next_start_ = loop_->After(start_ + absl::Seconds((index + 1) / settings_.rate) - loop_->Mono(),
-                               [this] { StartNext(); });
+                               [this, index] { StartNext(index + 1); });
+  }
+
+  // These Agents have no ports and lock no directory, so starting one does not block the loop.
+  absl::Status StartAgent(int index) {
+    kubelet::Options options = OptionsFor(settings_, index);
+    options.group = group_;
+    lease_duration_ = options.node_lease_duration;
+    const Facts facts{
+        .capacity = {{"cpu", "8"}, {"memory", "32Gi"}, {"ephemeral-storage", "100Gi"}},
+        .addresses = {{{"InternalIP", AddressAfter(inputs_.first_ip, index)},
+                       {"Hostname", absl::AsciiStrToLower(options.node_name)}}}};
+    MOORING_ASSIGN(std::unique_ptr<kubelet::Agent> created, kubelet::Agent::Create(std::move(options)));
+    kubelet::Agent& agent = *agents_.emplace_back(std::move(created));
+    MOORING_TRY(agent.SetFacts("fleet", facts));
+    return agent.Start();
+  }
+
+  base::Handle Follow(kubelet::Member& member) {
+    Node& node = nodes_.emplace_back(Node{member, loop_->Mono()});
+    return member.Subscribe([this, &node] { Observe(node); });
   }
 
   void Observe(Node& node) {
@@ -204,11 +211,11 @@ class RunningFleet final : public Fleet {
     if (loop_->Now() - *last > lease_duration_) ++tally_.lapsed_leases;
   }
 
-  void Count(Node& node, Tally& tally) const {
+  void Count(const Node& node, Tally& tally) const {
     ++tally.started;
     if (node.member.presence().state().ready) ++tally.ready;
     if (node.heartbeat && loop_->Now() - *node.heartbeat > lease_duration_) ++tally.lapsed_leases;
-    for (const Wait& wait : node.env.waits.List()) ++tally.waits[wait.reason];
+    for (const Wait& wait : node.member.env().waits.List()) ++tally.waits[wait.reason];
     for (const auto& [request, count] : node.member.client().counts()) {
       const auto& [method, status] = request;
       if (status / 100 == 2 || (method == "GET" && status == 404)) continue;
@@ -219,13 +226,13 @@ class RunningFleet final : public Fleet {
 
   const Settings settings_;
   const Inputs inputs_;
-  const base::Logger log_;
-  const std::unique_ptr<base::RealLoop> loop_;
-  const base::MonoTime start_ = loop_->Mono();
-  const int64_t rss_at_start_ = ResidentBytes();
+  std::shared_ptr<kubelet::Group> group_;
+  base::RealLoop* loop_ = nullptr;
+  base::MonoTime start_;
+  int64_t rss_at_start_ = 0;
   // These are used on the loop.
-  std::unique_ptr<kube::Transport> transport_;
-  std::vector<std::unique_ptr<Node>> nodes_;
+  std::vector<std::unique_ptr<kubelet::Agent>> agents_;
+  std::deque<Node> nodes_;
   absl::Duration lease_duration_;
   Tally tally_;
   // When all nodes were first Ready, and the CPU time that had been used by then.
@@ -235,8 +242,7 @@ class RunningFleet final : public Fleet {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Start(const Settings& settings,
-                                                    const base::Logger& log) {
+absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Start(const Settings& settings, LogSink log) {
   if (settings.nodes < 1 || settings.nodes > kMaxNodes)
     return absl::InvalidArgumentError(absl::StrCat("--nodes must be from 1 to ", kMaxNodes));
   if (!(settings.rate > 0)) return absl::InvalidArgumentError("--rate must be above zero");
@@ -244,7 +250,7 @@ absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Start(const Settings& settings,
     return absl::InvalidArgumentError("--bootstrap-kubeconfig is needed");
   const auto first_ip = base::IpAddress::Parse(settings.first_ip);
   if (!first_ip) return absl::InvalidArgumentError("--first-ip must be an IP address");
-  const absl::StatusOr<kubelet::Options> last = OptionsFor(settings, settings.nodes - 1);
+  const absl::StatusOr<kubelet::Options> last = kubelet::Complete(OptionsFor(settings, settings.nodes - 1));
   const absl::Status named = last.ok() ? kubelet::ParseNodeConfig(*last).status() : last.status();
   if (!named.ok()) return base::Within("--name-prefix", named);
   MOORING_TRY(RaiseFileLimit(settings.nodes));
@@ -256,10 +262,9 @@ absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Start(const Settings& settings,
         std::make_unique<base::LockedDirectory>(base::AbsolutePath(settings.state_dir), 0700);
     MOORING_TRY(inputs.state_dir->Lock());
   }
-  MOORING_ASSIGN(
-      std::unique_ptr<base::RealLoop> loop,
-      base::RealLoop::Start({.log = log, .watch_directories = !settings.state_dir.empty()}));
-  return std::make_unique<RunningFleet>(settings, std::move(inputs), log, std::move(loop));
+  auto fleet = std::make_unique<RunningFleet>(settings, std::move(inputs));
+  MOORING_TRY(fleet->Begin(std::move(log)));
+  return fleet;
 }
 
 absl::StatusOr<int> RemoveNodes(kube::Session& admin, const std::string& name_prefix) {

@@ -22,14 +22,15 @@ struct Settings {
   std::string state_dir;  // If empty, the nodes' files are kept in memory.
   double rate = 20;       // How many nodes start each second.
   bool serving_certificates = false;
+  int verbosity = 0;
 };
 
-// Many nodes on one loop, each with its own keys, files and connection. Not thread-safe.
+// Many Agents in one group, each with its own keys, files and connection. Not thread-safe.
 class Fleet {
  public:
-  // Checks the settings, raises the limit on open files, and begins to start the nodes.
-  static absl::StatusOr<std::unique_ptr<Fleet>> Start(const Settings& settings,
-                                                      const base::Logger& log);
+  // Checks the settings, raises the limit on open files, and begins to start the nodes. If `log`
+  // is null, their records are discarded.
+  static absl::StatusOr<std::unique_ptr<Fleet>> Start(const Settings& settings, LogSink log);
   virtual ~Fleet() = default;
 
   virtual Tally Count() = 0;

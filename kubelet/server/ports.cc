@@ -36,7 +36,7 @@ absl::StatusOr<bssl::UniquePtr<SSL_CTX>> NewTlsContext(const Options& options,
 
 class BoundPorts final : public Ports {
  public:
-  explicit BoundPorts(std::shared_ptr<ClientCa> client_ca) : client_ca_(std::move(client_ca)) {}
+  BoundPorts(std::shared_ptr<ClientCa> client_ca, base::RealLoop* shared_thread) : client_ca_(std::move(client_ca)), shared_thread_(shared_thread) {}
 
   absl::Status Open(const Options& options, const base::Logger& log) {
     if (options.enable_server) {
@@ -82,6 +82,7 @@ class BoundPorts final : public Ports {
     });
   }
 
+  bool any() const override { return !servers_.empty(); }
   int port() const override { return secure_port_; }
 
   void Serve(const ServedNode& node, EmbedderRoutes routes) override {
@@ -107,6 +108,7 @@ class BoundPorts final : public Ports {
 
  private:
   absl::Status Bind(PortKind kind, absl::string_view flag, HttpServer::Options options) {
+    options.shared_thread = shared_thread_;
     absl::StatusOr<std::unique_ptr<HttpServer>> server = HttpServer::Listen(std::move(options));
     if (!server.ok()) return base::Within(flag, server.status());
     if (kind == PortKind::kSecure) secure_port_ = (*server)->port();
@@ -155,6 +157,7 @@ class BoundPorts final : public Ports {
   }
 
   const std::shared_ptr<ClientCa> client_ca_;
+  base::RealLoop* const shared_thread_;
   std::map<PortKind, std::unique_ptr<HttpServer>> servers_;
   int secure_port_ = 0;
   // Serve sets these two before any server can read them.
@@ -181,8 +184,8 @@ absl::Status Ports::Check(const Options& options, ClientCa& client_ca) {
 
 absl::StatusOr<std::unique_ptr<Ports>> Ports::Listen(const Options& options,
                                                      std::shared_ptr<ClientCa> client_ca,
-                                                     const base::Logger& log) {
-  auto ports = std::make_unique<BoundPorts>(std::move(client_ca));
+                                                     const base::Logger& log, base::RealLoop* shared_thread) {
+  auto ports = std::make_unique<BoundPorts>(std::move(client_ca), shared_thread);
   MOORING_TRY(ports->Open(options, log));
   return ports;
 }

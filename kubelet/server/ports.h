@@ -18,12 +18,15 @@ class Ports {
  public:
   // Checks the TLS settings, and reads the client CA file into `client_ca`.
   static absl::Status Check(const Options& options, ClientCa& client_ca);
-  // Binds the ports that `options` asks for, and reads no file. Clients wait until Serve.
+  // Binds the ports that `options` asks for, and reads no file. Clients wait until Serve. Each port
+  // has a thread of its own, unless `shared_thread` names a loop for all of them.
   static absl::StatusOr<std::unique_ptr<Ports>> Listen(const Options& options,
                                                        std::shared_ptr<ClientCa> client_ca,
-                                                       const base::Logger& log);
+                                                       const base::Logger& log,
+ base::RealLoop* shared_thread);
   virtual ~Ports() = default;
 
+  virtual bool any() const = 0;
   // The number of the secure port, or 0 if there is none.
   virtual int port() const = 0;
   // Call it once, on the loop.

@@ -1,0 +1,57 @@
+// A gateway that stands for many devices, each of which is a Node with its own identity and port.
+// Usage: gateway BOOTSTRAP-KUBECONFIG STATE-DIRECTORY ADDRESS DEVICE...
+// Each device needs about six open files, so raise the limit for many (ulimit -n).
+#include <unistd.h>
+
+#include <cstdio>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/time/clock.h"
+#include "mooring/agent.h"
+
+using mooring::kubelet::Agent;
+using mooring::kubelet::AgentGroup;
+
+int main(int argc, char** argv) {
+  const auto fail = [](const absl::Status& status) {
+    std::fprintf(stderr, "%s\n", status.ToString().c_str());
+    return 1;
+  };
+  if (argc < 5) return fail(absl::InvalidArgumentError("see the usage in examples/gateway.cc"));
+  const std::string directory = argv[2];
+  const std::string address = argv[3];
+
+  const auto group = AgentGroup::Create();
+  if (!group.ok()) return fail(group.status());
+
+  std::vector<std::unique_ptr<Agent>> agents;
+  for (const std::string& name : std::vector<std::string>(argv + 4, argv + argc)) {
+    auto created = Agent::Create({.node_name = name,
+                                  .bootstrap_kubeconfig = argv[1],
+                                  .root_dir = (directory + "/").append(name),
+                                  .inspect_host = false,  // The gateway is not the device.
+                                  .address = address,
+                                  .port = 0,
+                                  .healthz_port = 0,
+                                  .enable_csi_plugins = false,
+                                  .enable_control_api = false,
+                                  .group = *group});
+    if (!created.ok()) return fail(created.status());
+    Agent& agent = *agents.emplace_back(*std::move(created));
+
+    absl::Status status = agent.SetFacts(
+        "device", {.capacity = {{"cpu", "1"}, {"memory", "64Mi"}, {"ephemeral-storage", "1Gi"}},
+                   .addresses = {{{"InternalIP", address}}}});
+    if (status.ok()) status = agent.Start();
+    if (!status.ok()) return fail(status);
+    absl::SleepFor(absl::Milliseconds(50));  // This spares the control plane a burst.
+  }
+
+  for (const auto& agent : agents) {
+    if (const absl::Status ready = agent->WaitForReady(); !ready.ok()) return fail(ready);
+  }
+  std::fprintf(stderr, "All %zu devices are Ready\n", agents.size());
+  pause();
+}

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "base/event/real_loop.h"
+#include "base/fs/files.h"
+#include "base/log/log.h"
+#include "base/thread/hook_runner.h"
+#include "kube/transport/transport.h"
+#include "kubelet/core/member.h"
+#include "mooring/agent_group.h"
+
+namespace mooring::kubelet {
+
+// The one implementation of AgentGroup. An Agent that is given no group makes one for itself alone.
+// Destroy it off the loop.
+class Group final : public AgentGroup {
+ public:
+  // What `mooring fleet` needs beyond the public API. Both functions may be null.
+  struct Simulation {
+    // Gives each Agent its file system, which the Agent then neither checks nor locks.
+    std::function<std::shared_ptr<base::Files>()> files;
+    bool watch_directories = true;
+    // Called on the loop as each Agent starts. The handle is destroyed before the Member.
+    std::function<base::Handle(Member&)> observe;
+  };
+
+  static absl::StatusOr<std::shared_ptr<Group>> ForOneAgent(base::Logger log);
+  static absl::StatusOr<std::shared_ptr<Group>> ForManyAgents(LogSink log, Simulation simulation);
+  ~Group() override;
+
+  base::RealLoop& loop() const { return *loop_; }
+  // It is used on the loop.
+  kube::Transport& transport() const { return *transport_; }
+  // These two are null in the group of one Agent, whose ports and log have threads of their own.
+  base::RealLoop* ports_loop() const { return ports_loop_.get(); }
+  LogSink log() const { return log_runner_ ? log_runner_->sink() : nullptr; }
+  const Simulation& simulation() const { return simulation_; }
+
+ private:
+  Group() = default;
+  absl::Status StartLoop(base::LoopOptions options);
+
+  Simulation simulation_;
+  std::unique_ptr<base::HookRunner> log_runner_;
+  std::unique_ptr<base::RealLoop> loop_;
+  std::unique_ptr<base::RealLoop> ports_loop_;
+  std::unique_ptr<kube::Transport> transport_;
+};
+
+// Writes a record to stderr with the name of its node. May block.
+void WriteToStderrWithNode(const LogRecord& record);
+
+}  // namespace mooring::kubelet
