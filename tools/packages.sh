@@ -3,9 +3,9 @@
 
 # shellcheck disable=SC1091
 case $(source /etc/os-release && echo "${ID:-} ${VERSION_ID:-}") in
-  "debian 12") boost=1.81 gcc=12 ;;
-  "debian 13") boost=1.83 gcc=14 ;;
-  *) boost='' gcc='' ;;
+  "debian 12") boost=1.81 gcc=12 promtool=prometheus ;;
+  "debian 13") boost=1.83 gcc=14 promtool=promtool ;;
+  *) boost='' gcc='' promtool='' ;;
 esac
 
 # What the program is linked with. --config=arm64 takes the same for that architecture.

@@ -38,7 +38,7 @@ void PrintTimeline(const Node& node, absl::Time start, absl::Time end) {
   const auto ms = [start](absl::Time time) { return absl::ToInt64Milliseconds(time - start); };
   std::string line;
   for (const AuditEvent& event : e2e::Audit({.since = start})) {
-    if (event.time > start + absl::Milliseconds(200) || event.verb == "watch") continue;
+    if (event.time > end) continue;
     absl::StrAppend(&line, ms(event.time), "-", ms(event.answered), " ", event.verb, " ",
                     absl::StrReplaceAll(event.resource, {{"certificatesigningrequests", "csr"}}),
                     ", ");
@@ -118,6 +118,7 @@ void JoinOverLink(const Stage& stage, const std::string& who, Report& report) {
   const absl::Time joined = Joined(*node);
   report.Add("join at a 300 ms round trip", "round trips", who,
              absl::FDivDuration(joined - start, kRoundTrip));
+  if (who == kMooring) PrintTimeline(*node, start, joined);
   // The replies to the last requests count too.
   report.Add("TLS bytes to join", "kB", who, bytes.At(joined + absl::Milliseconds(20)) / 1e3);
 

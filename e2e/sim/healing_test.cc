@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/time/time.h"
 #include "base/pki/testing/seeded_keys.h"
 #include "certmgr/store/pair_store.h"
@@ -127,7 +128,7 @@ TEST_P(Healing, ADeletedCsiNodeEvenIfTheStatusNeverRests) {
 }
 
 bool IsHeartbeat(const kube::WireRequest& request) {
-  return request.method == "PATCH" && request.target.starts_with(kube::kLeases.path);
+  return request.method == "PATCH" && absl::StartsWith(request.target, kube::kLeases.path);
 }
 
 TEST_P(Healing, RetryAfterIsHonoured) {
