@@ -60,6 +60,7 @@ void MeasureIdle(const Programs& programs, absl::Duration period, Report& report
   for (Idler& idler : idlers) {
     const int pid = idler.node->process().pid();
     idler.bytes = idler.relay.bytes();
+    report.Add("TLS bytes until 25 s after the join", "kB", idler.who, idler.bytes / 1e3);
     idler.cpu = CpuTime(pid);
     idler.sleeps = Sleeps(pid);
   }

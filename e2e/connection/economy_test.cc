@@ -44,6 +44,7 @@ STORY(Join, ACsrIsWatchedWithoutWaitingForItsCreation) {
     const cluster::AuditQuery query{.user = user, .verb = "watch", .resource = "certificatesigningrequests"};
     Await("the audit log", [&] { return !Audit(query).empty(); });
     EXPECT_TRUE(Contains(Audit(query).front().raw["requestURI"].str(), "resourceVersion=0&"));
+    EXPECT_EQ(Audit(query).size(), 1U) << "that watch must also be the one that brings the certificate";
   }
 }
 

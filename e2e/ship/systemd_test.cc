@@ -66,7 +66,7 @@ class Systemd : public testing::Test {
   void TearDown() override {
     if (HasFailure() && qemu_)
       std::cerr << cluster::Tail(qemu_->out() + qemu_->err(), 20)
-                << Try("journalctl -n 60 --no-pager");
+                << Try("journalctl -u mooring -n 60 --no-pager");
   }
 
   // Returns what the script prints in the guest, and then a last line with its exit code.
@@ -173,10 +173,13 @@ TEST_F(Systemd, ThePackageFromInstallationToPurge) {
   EXPECT_EQ(Guest("find /etc /usr /run/mooring* -iname '*mooring*' 2>/dev/null || true"), "");
   Guest("systemctl start kubelet; systemctl is-active kubelet; systemctl disable --now kubelet");
 
-  // The purge has kept the node's identity, which 0.1.0 gets anew and hands to the upgrade.
-  Guest(
-      "rm -r /var/lib/kubelet/pki /var/lib/kubelet/kubeconfig; dpkg -i /old.deb; systemctl enable "
-      "--now mooring");
+  // The purge has kept the root directory. Its token now sets up 0.1.0, where that looks for one.
+  Guest(R"(mkdir /etc/kubernetes
+      mv /var/lib/kubelet/ca.crt /etc/kubernetes
+      sed s,/var/lib/kubelet,/etc/kubernetes, /var/lib/kubelet/bootstrap-kubeconfig >/etc/kubernetes/bootstrap-kubelet.conf
+      rm -r /var/lib/kubelet
+      dpkg -i /old.deb
+      systemctl enable --now mooring)");
   AwaitHealthy();
   const size_t csrs = Csrs("vm", kClientSigner).size();
   const std::string old_pid = Property("mooring", "MainPID");

@@ -75,7 +75,7 @@ class Recorder final : public EventRecorder {
     }
     limiter.Spend(env_.loop.Mono());
     if (queue_.size() == kMaxQueued) queue_.pop_front();
-    if (queue_.empty()) not_before_ = env_.loop.Mono() + kDelay;
+    if (queue_.empty()) first_queued_ = env_.loop.Mono();
     queue_.push_back(std::move(event));
     waker_.Soon();
   }
@@ -117,7 +117,8 @@ class Recorder final : public EventRecorder {
   void Reconcile() {
     if (request_ || (!sending_ && queue_.empty()) || !retry_.Due()) return;
     if (!sending_) {
-      if (env_.loop.Mono() < not_before_) return waker_.At(not_before_);
+      const base::MonoTime due = first_queued_ + client_.AllowForLink(kDelay);
+      if (env_.loop.Mono() < due) return waker_.At(due);
       sending_ = std::move(queue_.front());
       queue_.pop_front();
       refusals_ = 0;
@@ -149,7 +150,7 @@ class Recorder final : public EventRecorder {
   int64_t last_suffix_ = 0;
   std::map<std::string, base::RateLimiter> limiters_;
   std::list<api::Event> queue_;
-  base::MonoTime not_before_;
+  base::MonoTime first_queued_;  // When the queue last ceased to be empty.
   std::optional<api::Event> sending_;
   int refusals_ = 0;
   base::Waker waker_;

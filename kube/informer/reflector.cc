@@ -215,8 +215,10 @@ class Reflector {
             ? absl::Trunc(base::RandomBetween(env_.loop, absl::Minutes(5), absl::Minutes(10)),
                           absl::Seconds(1))
             : kUnpingedWatch;
+    // From version 0, bookmarks would make it a streamed list, which fails with an old etcd.
+    const char* bookmarks = version_ == "0" ? "" : "&allowWatchBookmarks=true";
     Request request = CollectionRequest(
-        collection_, absl::StrCat("watch=true&allowWatchBookmarks=true&resourceVersion=",
+        collection_, absl::StrCat("watch=true", bookmarks, "&resourceVersion=",
                                   base::PercentEncode(version_),
                                   "&timeoutSeconds=", absl::ToInt64Seconds(length)));
     request.timeout = length + client_.AllowForLink(kWatchGrace);

@@ -11,7 +11,8 @@ namespace {
 constexpr char kSource[] = "serving-certificate";
 
 // During a join the reason for having no certificate changes several times, and each change would
-// cost a status write. A new reason is therefore reported only this long after the last.
+// cost a status write. A new reason is therefore reported only this long after the last, and
+// after the first report.
 constexpr absl::Duration kMinReasonInterval = absl::Seconds(2);
 
 bool Failing(const Facts& facts) { return !facts.pending && facts.conditions[0].status == "False"; }
@@ -19,15 +20,22 @@ bool Failing(const Facts& facts) { return !facts.pending && facts.conditions[0].
 }  // namespace
 
 ServingCondition::ServingCondition(base::Env& env, certmgr::Keeper& keeper,
-                                   nodestatus::Presence& presence, bool required_for_ready)
+                                   nodestatus::Presence& presence, const kube::Client& client, bool required_for_ready)
     : env_(env),
       keeper_(keeper),
       presence_(presence),
+      client_(client),
       required_for_ready_(required_for_ready),
       reported_{.pending = true},
       waker_(env.loop, [this] { Reconcile(); }),
       keeper_subscription_(keeper.slot().Subscribe([this] { waker_.Soon(); })),
-      waits_subscription_(env.waits.Subscribe([this] { waker_.Soon(); })) {
+      waits_subscription_(env.waits.Subscribe([this] { waker_.Soon(); })),
+      first_report_(presence.Subscribe([this] {
+        if (!presence_.state().last_report) return;
+        reported_at_ = env_.loop.Mono();
+        waker_.Soon();
+        first_report_.Reset();
+      })) {
   presence_.SetFacts(nodestatus::Rank::kBuiltIn, kSource, reported_);
   waker_.Soon();
 }
@@ -56,9 +64,10 @@ void ServingCondition::Reconcile() {
   Facts facts = Observe();
   if (facts == reported_) return;
   const base::MonoTime now = env_.loop.Mono();
-  if (Failing(facts) && Failing(reported_) && now < reported_at_ + kMinReasonInterval) {
-    waker_.At(reported_at_ + kMinReasonInterval);
-    return;
+  if (Failing(facts) && Failing(reported_)) {
+    if (first_report_) return;
+    const base::MonoTime due = reported_at_ + client_.AllowForLink(kMinReasonInterval);
+    if (now < due) return waker_.At(due);
   }
   reported_ = std::move(facts);
   reported_at_ = now;

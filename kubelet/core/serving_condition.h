@@ -7,6 +7,7 @@
 #include "base/event/waker.h"
 #include "certmgr/rotation/keeper.h"
 #include "mooring/facts.h"
+#include "kube/client/client.h"
 #include "nodestatus/presence.h"
 
 namespace mooring::kubelet {
@@ -14,7 +15,7 @@ namespace mooring::kubelet {
 // Reports the serving certificate's state as the Node condition ServingCertificateReady.
 class ServingCondition {
  public:
-  ServingCondition(base::Env& env, certmgr::Keeper& keeper, nodestatus::Presence& presence,
+  ServingCondition(base::Env& env, certmgr::Keeper& keeper, nodestatus::Presence& presence, const kube::Client& client,
                    bool required_for_ready);
 
  private:
@@ -24,12 +25,14 @@ class ServingCondition {
   base::Env& env_;
   certmgr::Keeper& keeper_;
   nodestatus::Presence& presence_;
+  const kube::Client& client_;
   const bool required_for_ready_;
   Facts reported_;
   base::MonoTime reported_at_;
   base::Waker waker_;
   base::Handle keeper_subscription_;
   base::Handle waits_subscription_;
+  base::Handle first_report_;  // Set until there has been one.
 };
 
 }  // namespace mooring::kubelet
