@@ -24,7 +24,7 @@ class ServingCondition;
 class WaitEvents;
 
 // All the logic of one node. It has no thread or socket of its own, and reaches the outside world
-// only through the interfaces in its Wiring. The Agent, the fleet and the simulation each run this
+// only through the interfaces in its Wiring. The Agent and the simulation each run this
 // class, and hand its components to whatever needs them. Made, used and destroyed on the loop.
 class Member {
  public:
