@@ -28,10 +28,11 @@ STORY(Examples, TheSmallestNodeJoinsAndIsTheOneInTheReadme) {
 
 STORY(Examples, TheGatewayJoinsItsDevicesAndNamesThemInItsLog) {
   const Node host("gateway");
-  const auto gateway = Must(Process::Start(
-      {{DataPath("examples/gateway"), Must(TheCluster().NewBootstrapKubeconfig()), host.directory(),
-        host.address(), "sensor-a", "sensor-b"}}));
-  Await("the devices", [&] { return absl::StrContains(gateway->err(), "All 2 devices are Ready"); });
+  const auto gateway = Must(
+      Process::Start({{DataPath("examples/gateway"), Must(TheCluster().NewBootstrapKubeconfig()),
+                       host.directory(), host.address(), "sensor-a", "sensor-b"}}));
+  Await("the devices",
+        [&] { return absl::StrContains(gateway->err(), "All 2 devices are Ready"); });
   for (const std::string name : {"sensor-a", "sensor-b"}) {
     EXPECT_EQ(Csrs(name, kClientSigner).size(), 1U);
     EXPECT_TRUE(Contains(gateway->err(), "agent=\"" + name + "\""));

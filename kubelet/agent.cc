@@ -248,7 +248,8 @@ class Agent::Impl {
 absl::StatusOr<std::unique_ptr<Agent>> Agent::Create(Options options, Hooks hooks) {
   return NoThrow([&]() -> absl::StatusOr<std::unique_ptr<Agent>> {
     // No copy of the options may keep the group alive, since the loop destroys some.
-    std::shared_ptr<Group> group = std::static_pointer_cast<Group>(std::exchange(options.group, {}));
+    std::shared_ptr<Group> group =
+        std::static_pointer_cast<Group>(std::exchange(options.group, {}));
     if (hooks.on_pod || hooks.on_pods_listed) options.accept_pods = true;
     for (const auto& [prefix, handler] : hooks.routes) {
       if (!absl::StartsWith(prefix, "/") || !handler) {

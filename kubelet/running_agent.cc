@@ -14,8 +14,7 @@
 
 namespace mooring::kubelet {
 
-RunningAgent::RunningAgent(Wiring wiring)
-    : wiring_(wiring) {
+RunningAgent::RunningAgent(Wiring wiring) : wiring_(wiring) {
   if (!wiring.group.simulation().files) cert_dir_.emplace(wiring.options.cert_dir, 0755);
 }
 
@@ -25,7 +24,8 @@ absl::StatusOr<std::unique_ptr<RunningAgent>> RunningAgent::Open(Wiring wiring) 
   // A second copy of Mooring should be told about the lock rather than the port. But if a port is
   // refused, no new directory may be left behind.
   if (agent->cert_dir_) MOORING_TRY(agent->cert_dir_->LockIfPresent());
-  MOORING_ASSIGN(agent->ports_, Ports::Listen(options, wiring.client_ca, wiring.hook_runner.log(), wiring.group.ports_loop()));
+  MOORING_ASSIGN(agent->ports_, Ports::Listen(options, wiring.client_ca, wiring.hook_runner.log(),
+                                              wiring.group.ports_loop()));
   if (agent->cert_dir_) MOORING_TRY(agent->cert_dir_->Lock());
   return agent;
 }
@@ -127,8 +127,8 @@ void RunningAgent::ConnectHooks() {
   if (hooks.list_pods) pods_->source.ListThrough(hooks.list_pods, runner.AddQueue("list_pods"));
   pods_->ConnectHooks(hooks, runner);
   if (hooks.pod_stats) {
-    work_.push_back(pod_stats_.Provide(
-        ProviderFromHook(loop_, hooks.pod_stats, runner.AddQueue("pod_stats"))));
+    work_.push_back(
+        pod_stats_.Provide(ProviderFromHook(loop_, hooks.pod_stats, runner.AddQueue("pod_stats"))));
   }
   if (hooks.on_node) {
     work_.push_back(ObserveNode(member_->informer(), runner.AddQueue("on_node"), hooks.on_node));

@@ -18,12 +18,13 @@ absl::Time RenewTime(const api::Lease& lease) { return kube::FromTime(lease.spec
 // The record of who manages each field is more than half of a Lease, and so of each reply. One
 // empty entry clears it, and the server does not begin it again until someone applies the Lease.
 std::string RenewalPatch(const api::Lease& lease) {
-  base::Json patch = {
-      {"metadata", {{"resourceVersion", lease.metadata().resource_version()}}},
-      {"spec",
-       {{"renewTime", absl::FormatTime("%Y-%m-%dT%H:%M:%E6SZ", RenewTime(lease), absl::UTCTimeZone())}}}};
+  base::Json patch = {{"metadata", {{"resourceVersion", lease.metadata().resource_version()}}},
+                      {"spec",
+                       {{"renewTime", absl::FormatTime("%Y-%m-%dT%H:%M:%E6SZ", RenewTime(lease),
+                                                       absl::UTCTimeZone())}}}};
   if (!lease.metadata().managed_fields().empty()) {
-    patch.at("metadata").as_object()["managedFields"] = boost::json::array(1, boost::json::object());
+    patch.at("metadata").as_object()["managedFields"] =
+        boost::json::array(1, boost::json::object());
   }
   return boost::json::serialize(patch);
 }
@@ -155,15 +156,14 @@ void LeaseKeeper::Write(const api::Node& node) {
   const base::MonoTime next = loop.Mono() + base::RandomBetween(loop, interval, interval * 1.04);
   kube::Request request = Renewal(lease, changes.empty());
   const bool patched = request.method == "PATCH";
-  Send(std::move(request),
-       [this, renew_time, next, patched, changes = std::move(changes),
-        uid = node.metadata().uid()](absl::StatusOr<api::Lease> written) {
-         if (!written.ok()) return OnWriteFailed(written.status(), patched);
-         owner_uid_ = uid;
-         due_ = next;
-         pacer_.NoteWritten(changes);
-         OnWritten(*std::move(written), renew_time);
-       });
+  Send(std::move(request), [this, renew_time, next, patched, changes = std::move(changes),
+                            uid = node.metadata().uid()](absl::StatusOr<api::Lease> written) {
+    if (!written.ok()) return OnWriteFailed(written.status(), patched);
+    owner_uid_ = uid;
+    due_ = next;
+    pacer_.NoteWritten(changes);
+    OnWritten(*std::move(written), renew_time);
+  });
 }
 
 void LeaseKeeper::OnWritten(api::Lease lease, absl::Time renew_time) {

@@ -18,10 +18,10 @@ namespace mooring::nodestatus {
 
 // Renews the node's Lease four times in each `duration`, for as long as there is a Node.
 //
-// A renewal is normally one patch of the renew time, which is conditional on the version in the last
-// reply. The Lease is read first at the start, after a conflict, and for as long as each read shows
-// that someone else has written it. If the owner, the holder or the duration must be restored, or
-// the server refuses patches, the renewal is an update of the whole Lease.
+// A renewal is normally one patch of the renew time, which is conditional on the version in the
+// last reply. The Lease is read first at the start, after a conflict, and for as long as each read
+// shows that someone else has written it. If the owner, the holder or the duration must be
+// restored, or the server refuses patches, the renewal is an update of the whole Lease.
 class LeaseKeeper {
  public:
   LeaseKeeper(const WriterContext& context, absl::Duration duration, std::function<void()> renewed);

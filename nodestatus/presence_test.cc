@@ -158,12 +158,10 @@ TEST_F(Overdue, EachHungRequestIsNamedWithinFortyFiveSecondsAndHeals) {
     const char* method;
     const char* path;
     const char* reason;
-  } cases[] = {{"POST", "/api/v1/nodes", "RegistrationRefused"},
-               {"GET", "/api/v1/nodes", "WatchNotCurrent"},
-               {"PATCH", "/leases", "LeaseNotRenewed"},
-               {"GET", "/csinodes", "CsiNodeNotWritten"},
-               {"PATCH", "/status", "StatusNotReported"},
-               {"PATCH", "/nodes/n", "LabelsNotApplied"}};
+  } cases[] = {
+      {"POST", "/api/v1/nodes", "RegistrationRefused"}, {"GET", "/api/v1/nodes", "WatchNotCurrent"},
+      {"PATCH", "/leases", "LeaseNotRenewed"},          {"GET", "/csinodes", "CsiNodeNotWritten"},
+      {"PATCH", "/status", "StatusNotReported"},        {"PATCH", "/nodes/n", "LabelsNotApplied"}};
   for (const auto& row : cases) {
     SCOPED_TRACE(row.reason);
     ours_.network.faults.hung_method = row.method;

@@ -112,12 +112,13 @@ void WritePacer::UpdateWait() {
       {.reason = base::Reason("WritesUndone"),
        .message = absl::StrCat("something keeps undoing what this node writes to ", object_, ": ",
                                absl::StrJoin(contested, ", ")),
-       .remedy = absl::StrCat("find the webhook (kubectl get mutatingwebhookconfigurations) or the "
-                              "controller (kubectl get ",
-                              object_,
-                              " -o yaml --show-managed-fields, or the audit log) and exempt this node from it, or "
-                              "stop setting the field here (--node-labels, --node-ip or the "
-                              "source that reports it)")});
+       .remedy = absl::StrCat(
+           "find the webhook (kubectl get mutatingwebhookconfigurations) or the "
+           "controller (kubectl get ",
+           object_,
+           " -o yaml --show-managed-fields, or the audit log) and exempt this node from it, or "
+           "stop setting the field here (--node-labels, --node-ip or the "
+           "source that reports it)")});
 }
 
 }  // namespace mooring::nodestatus

@@ -214,12 +214,12 @@ class AsioLoop final : public RealLoop {
   }
 
   void AwaitReadable(uint64_t id) {
-    descriptors_.at(id).async_wait(
-        asio::posix::descriptor_base::wait_read, [this, id](const boost::system::error_code& error) {
-          if (error || !descriptors_.contains(id)) return;
-          LogIfThrown(CatchExceptions(Task(callbacks_.at(id))));
-          if (descriptors_.contains(id)) AwaitReadable(id);
-        });
+    descriptors_.at(id).async_wait(asio::posix::descriptor_base::wait_read,
+                                   [this, id](const boost::system::error_code& error) {
+                                     if (error || !descriptors_.contains(id)) return;
+                                     LogIfThrown(CatchExceptions(Task(callbacks_.at(id))));
+                                     if (descriptors_.contains(id)) AwaitReadable(id);
+                                   });
   }
 
   void AwaitInotify() {

@@ -22,7 +22,12 @@ void Waker::At(MonoTime time) {
 }
 
 void Waker::At(absl::Time wall_time) {
-  After(std::min(wall_time - loop_.Now(), absl::Seconds(30)));
+  After(std::min(wall_time - loop_.Now(), UntilNextTick(loop_, absl::Seconds(30))));
+}
+
+absl::Duration UntilNextTick(const Loop& loop, absl::Duration period) {
+  const absl::Duration now = loop.Mono().since_origin;
+  return absl::Floor(now, period) + period - now;
 }
 
 absl::Duration RandomBetween(Loop& loop, absl::Duration low, absl::Duration high) {

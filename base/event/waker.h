@@ -32,6 +32,10 @@ class Waker {
   Handle timer_;
 };
 
+// Returns the time until the monotonic clock next shows a multiple of `period`. Polls that wait for
+// it share their wake-ups, which cost an idle node more than the polls themselves.
+absl::Duration UntilNextTick(const Loop& loop, absl::Duration period);
+
 // Returns a duration that is uniformly distributed in [low, high].
 absl::Duration RandomBetween(Loop& loop, absl::Duration low, absl::Duration high);
 

@@ -99,8 +99,8 @@ class EpollServer final : public HttpServer {
       return absl::OkStatus();
     }
     MOORING_ASSIGN(thread_, StartThread([this] {
-      while (!stopping_) TakeTurn(TimeUntilWake());
-    }));
+                     while (!stopping_) TakeTurn(TimeUntilWake());
+                   }));
     return absl::OkStatus();
   }
 

@@ -111,7 +111,7 @@ absl::StatusOr<std::string> PercentDecode(absl::string_view text) {
     if (hex.size() != 2 || !std::all_of(hex.begin(), hex.end(), absl::ascii_isxdigit)) {
       return absl::InvalidArgumentError("a % is not followed by two hex digits");
     }
-    plain += absl::HexStringToBytes(hex);
+    plain += static_cast<char>(std::stoi(std::string(hex), nullptr, 16));
     i += 2;
   }
   return plain;

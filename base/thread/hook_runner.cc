@@ -60,7 +60,11 @@ struct HookQueue::Activity {
 
 HookQueue::HookQueue(std::string name, absl::Duration limit, Logger log,
                      std::shared_ptr<Activity> activity, bool keep_idle_thread)
-    : name_(std::move(name)), limit_(limit), log_(std::move(log)), activity_(std::move(activity)), keep_idle_thread_(keep_idle_thread) {}
+    : name_(std::move(name)),
+      limit_(limit),
+      log_(std::move(log)),
+      activity_(std::move(activity)),
+      keep_idle_thread_(keep_idle_thread) {}
 
 bool HookQueue::PostLatest(const std::string& key, std::function<void()> task) {
   MutexLock lock(mutex_);
@@ -168,7 +172,9 @@ HookRunner::HookRunner(LogSink sink, int verbosity, HookOptions options)
     : keep_idle_threads_(options.keep_idle_threads),
       activity_(std::make_shared<HookQueue::Activity>()),
       log_queue_(new HookQueue("log", kDefaultLimit, Logger(), activity_, keep_idle_threads_)),
-      sink_(NamingSink(std::move(options.node), options.sink_blocks ? QueuedSink(log_queue_, std::move(sink)) : std::move(sink))),
+      sink_(NamingSink(std::move(options.node), options.sink_blocks
+                                                    ? QueuedSink(log_queue_, std::move(sink))
+                                                    : std::move(sink))),
       log_(sink_, verbosity),
       queues_{log_queue_} {}
 
@@ -178,7 +184,8 @@ HookRunner::~HookRunner() {
 }
 
 HookQueue& HookRunner::AddQueue(std::string name, absl::Duration limit) {
-  std::shared_ptr<HookQueue> queue(new HookQueue(std::move(name), limit, log_, activity_, keep_idle_threads_));
+  std::shared_ptr<HookQueue> queue(
+      new HookQueue(std::move(name), limit, log_, activity_, keep_idle_threads_));
   const MutexLock lock(mutex_);
   if (shut_down_) queue->Close();
   return **queues_.insert(queues_.end() - 1, std::move(queue));

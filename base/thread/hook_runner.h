@@ -48,7 +48,7 @@ class HookQueue : public std::enable_shared_from_this<HookQueue> {
   };
 
   HookQueue(std::string name, absl::Duration limit, Logger log, std::shared_ptr<Activity> activity,
- bool keep_idle_thread = true);
+            bool keep_idle_thread = true);
   void StartThreadIfNeeded() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Serve();
   void Drain(absl::Duration timeout);

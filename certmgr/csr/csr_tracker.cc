@@ -35,7 +35,8 @@ Answer Refused(Refusal::Kind kind, const api::CsrCondition& condition) {
 }  // namespace
 
 CsrTracker::CsrTracker(base::Env& env, Requester requester, CsrTemplate request,
-                       const std::string& machine_directory, bool urgent, std::function<void()> changed)
+                       const std::string& machine_directory, bool urgent,
+                       std::function<void()> changed)
     : env_(env),
       requester_(std::move(requester)),
       request_(std::move(request)),

@@ -246,7 +246,8 @@ void Rotator::TrackCsr() {
   if (!tracker_) {
     tracker_ = std::make_unique<CsrTracker>(
         env_, goal_.requester, CsrTemplate{config_.purpose, *goal_.names, pending_->key},
-        config_.machine_directory, /*urgent=*/!slot_.pair() || goal_.no_credential, [this] { waker_.Soon(); });
+        config_.machine_directory, /*urgent=*/!slot_.pair() || goal_.no_credential,
+        [this] { waker_.Soon(); });
   }
   // This is a copy, because acting on the answer may destroy the tracker.
   if (const std::optional<CsrTracker::Answer> answer = tracker_->answer()) return OnAnswer(*answer);

@@ -38,7 +38,8 @@ size_t Threads() { return ListDirectory("/proc/self/task").size(); }
 size_t InotifyInstances() {
   size_t count = 0;
   for (const std::string& fd : ListDirectory("/proc/self/fd")) {
-    count += base::RealFiles()->ReadLink("/proc/self/fd/" + fd).value_or("") == "anon_inode:inotify";
+    count +=
+        base::RealFiles()->ReadLink("/proc/self/fd/" + fd).value_or("") == "anon_inode:inotify";
   }
   return count;
 }

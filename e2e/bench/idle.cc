@@ -18,7 +18,8 @@ namespace {
 // How often each thread has gone to sleep, and so been woken.
 std::map<int, double> Sleeps(int pid) {
   std::map<int, double> sleeps;
-  for (const auto& task : std::filesystem::directory_iterator(absl::StrCat("/proc/", pid, "/task"))) {
+  for (const auto& task :
+       std::filesystem::directory_iterator(absl::StrCat("/proc/", pid, "/task"))) {
     const int thread = std::stoi(task.path().filename());
     sleeps[thread] = ProcessStatus(thread, "voluntary_ctxt_switches");
   }
@@ -39,8 +40,8 @@ void PrintRequests(const Idler& idler, absl::Time since) {
   std::map<std::string, int> counts;
   for (const cluster::AuditEvent& event : e2e::Audit({.user = idler.node->user(), .since = since}))
     ++counts[absl::StrCat(event.verb, " ", event.resource)];
-  std::cerr << idler.who << ", while idle: " << absl::StrJoin(counts, ", ", absl::PairFormatter(" x"))
-            << "\n";
+  std::cerr << idler.who
+            << ", while idle: " << absl::StrJoin(counts, ", ", absl::PairFormatter(" x")) << "\n";
 }
 
 }  // namespace

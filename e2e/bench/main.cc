@@ -35,11 +35,14 @@ void Main(const std::vector<std::string>& args) {
   absl::Duration period = quick ? absl::Seconds(30) : absl::Minutes(10);
   base::FlagSet flags("tools/bench [FLAGS]", "Measures Mooring beside the stock kubelet.");
   flags.Add("parts", &parts, "The `PARTS` to run.");
-  flags.Add("quick", &quick_flag, "Leave out the kubelet, and lower the defaults so that each part takes at most about a minute.");
+  flags.Add("quick", &quick_flag,
+            "Leave out the kubelet, and lower the defaults so that each part takes at most about a "
+            "minute.");
   flags.Add("runs", &runs, "Repeat each short measure `N` times.");
   flags.Add("period", &period, "How long nodes idle: a `DURATION`.");
   flags.Add("rotations", &rotations, "Soak through `N` rotations and reconnects.");
-  flags.Add("fleets", &sizes, "The `SIZES` of the fleets and the gateways, and the numbers of pods and machines.");
+  flags.Add("fleets", &sizes,
+            "The `SIZES` of the fleets and the gateways, and the numbers of pods and machines.");
   flags.Add("rate", &rate, "A fleet starts `N` nodes a second.");
   flags.Add("json", &json, "Write every sample to `FILE`.");
   flags.Add("chart", &chart, "Draw an SVG in `FILE`.");
@@ -53,7 +56,8 @@ void Main(const std::vector<std::string>& args) {
   const Programs programs = quick ? Programs{kMooring} : Programs{kMooring, kKubelet};
   const auto for_each_size = [&](const std::function<void(int)>& measure) {
     return [&sizes, measure] {
-      for (const std::string& size : base::SplitList(sizes)) measure(e2e::Must(base::ParseInt(size)));
+      for (const std::string& size : base::SplitList(sizes))
+        measure(e2e::Must(base::ParseInt(size)));
     };
   };
   const std::map<std::string, std::function<void()>> measures = {

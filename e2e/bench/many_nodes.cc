@@ -91,7 +91,8 @@ std::string ApproverKubeconfig(Cluster& cluster) {
       e2e::WriteFile(cluster.directory() + "/approver.pem",
                      Must(cluster.authority().Issue(
                          {.common_name = "approver", .organizations = {"system:masters"}})));
-  return e2e::WriteFile(cluster.directory() + "/approver", cluster.Kubeconfig({.client_file = pair}));
+  return e2e::WriteFile(cluster.directory() + "/approver",
+                        cluster.Kubeconfig({.client_file = pair}));
 }
 
 // At its default of 20 requests a second, the controller manager would set the pace.
@@ -104,7 +105,8 @@ std::unique_ptr<Cluster> StartFastCluster(bool audit) {
 // Returns the body that files a client CSR with evidence from that machine key.
 std::string MachineCsr(const std::string& name, const base::Signer& machine_key) {
   api::Csr csr = Must(certmgr::CsrTemplate{certmgr::ClientPurpose(), certmgr::NodeNames(name),
-                                           sim::KeyFromSeed("client " + name)}.ToCsr());
+                                           sim::KeyFromSeed("client " + name)}
+                          .ToCsr());
   (*csr.mutable_metadata()->mutable_annotations())[certmgr::kEvidenceAnnotation] =
       Must(certmgr::Evidence::Sign(csr, machine_key, {}, absl::Now())).Format();
   return kube::Encode(kube::kCsrs, csr);
@@ -123,7 +125,8 @@ void MeasureMachines(int machines, Report& report) {
     absl::StrAppend(&list, certmgr::MachineLine(name, key->public_key()), "\n");
     csrs.push_back(MachineCsr(name, *key));
   }
-  const cluster::Endpoint endpoint{.port = cluster->port(), .ca_file = cluster->ca_file(),
+  const cluster::Endpoint endpoint{.port = cluster->port(),
+                                   .ca_file = cluster->ca_file(),
                                    .token = Must(cluster->NewToken(false))};
   const auto approver = Must(Process::Start(
       {{e2e::MooringPath(), "approve", "--kubeconfig", ApproverKubeconfig(*cluster), "--machines",
@@ -137,14 +140,18 @@ void MeasureMachines(int machines, Report& report) {
     clients.emplace_back([&, first] {
       cluster::HttpClient client(endpoint);
       for (int i = first; i < machines; i += kClients)
-        client.Send({.method = "POST", .path = e2e::kCsrs, .body = csrs[i], .headers = {{"Content-Type", std::string(kube::kProtobuf)}}});
+        client.Send({.method = "POST",
+                     .path = e2e::kCsrs,
+                     .body = csrs[i],
+                     .headers = {{"Content-Type", std::string(kube::kProtobuf)}}});
     });
   }
   clients.clear();
   std::vector<cluster::AuditEvent> approvals;
   e2e::Await("the approvals", [&] {
     absl::SleepFor(absl::Seconds(2));
-    approvals = cluster->Audit({.user = "approver", .resource = "certificatesigningrequests/approval"});
+    approvals =
+        cluster->Audit({.user = "approver", .resource = "certificatesigningrequests/approval"});
     return std::ranges::count(approvals, 200, &cluster::AuditEvent::code) >= machines;
   });
   report.Add(absl::StrCat("approvals a second when ", machines, " enrolled machines return"), "",
@@ -154,15 +161,22 @@ void MeasureMachines(int machines, Report& report) {
 void MeasureGateway(int devices, absl::Duration period, Report& report) {
   const auto cluster = StartFastCluster(false);
   const auto run = [&](const std::string& prefix, int count) {
-    std::vector<std::string> argv = {"prlimit", absl::StrCat("--nofile=", 8 * count + 64), Built("examples/gateway"),
-        Must(cluster->NewBootstrapKubeconfig()), Must(cluster::NewDirectory("gateway")), "127.0.0.1"};
+    std::vector<std::string> argv = {"prlimit",
+                                     absl::StrCat("--nofile=", 8 * count + 64),
+                                     Built("examples/gateway"),
+                                     Must(cluster->NewBootstrapKubeconfig()),
+                                     Must(cluster::NewDirectory("gateway")),
+                                     "127.0.0.1"};
     for (int i = 0; i < count; ++i) argv.push_back(absl::StrCat(prefix, i));
     std::unique_ptr<Process> gateway = Must(Process::Start({argv}));
-    e2e::Await("the devices", [&] {
+    e2e::Await(
+        "the devices",
+        [&] {
           if (!gateway->Running()) throw std::runtime_error(cluster::Tail(gateway->err(), 5));
           absl::SleepFor(absl::Milliseconds(500));
           return absl::StrContains(gateway->err(), "devices are Ready");
-        }, absl::Minutes(10));
+        },
+        absl::Minutes(10));
     return gateway;
   };
   const auto one = run("alone-", 1);

@@ -40,21 +40,21 @@ Stage::Stage()
   e2e::Await("the approver", [this] { return absl::StrContains(approver_->err(), "Judging"); });
 }
 
-  std::unique_ptr<Node> Stage::NewNode(const std::string& who, const std::string& server) const {
-    static int count = 0;
-    auto node = std::make_unique<Node>(absl::StrCat(who, "-", ++count), server);
-    node->AutoApproveServing(false);
-    node->flags["v"] = "0";
-    node->config["containerRuntimeEndpoint"] = runtime_.endpoint();
-    absl::SleepFor(kSettle);
-    return node;
-  }
+std::unique_ptr<Node> Stage::NewNode(const std::string& who, const std::string& server) const {
+  static int count = 0;
+  auto node = std::make_unique<Node>(absl::StrCat(who, "-", ++count), server);
+  node->AutoApproveServing(false);
+  node->flags["v"] = "0";
+  node->config["containerRuntimeEndpoint"] = runtime_.endpoint();
+  absl::SleepFor(kSettle);
+  return node;
+}
 
-  absl::Time Stage::Start(Node& node, const std::string& who) const {
-    const absl::Time start = absl::Now();
-    who == kKubelet ? node.StartKubelet(runtime_) : node.Start();
-    return start;
-  }
+absl::Time Stage::Start(Node& node, const std::string& who) const {
+  const absl::Time start = absl::Now();
+  who == kKubelet ? node.StartKubelet(runtime_) : node.Start();
+  return start;
+}
 
 absl::Time Answered(const cluster::AuditQuery& query,
                     const std::function<bool(const AuditEvent&)>& wanted) {
@@ -72,11 +72,11 @@ absl::Time Answered(const cluster::AuditQuery& query,
 absl::Time Joined(const Node& node) {
   const absl::Time handshake = FirstHandshake(node);
   return std::max(handshake,
-      Answered({.user = node.user(), .verb = "write"}, [](const AuditEvent& write) {
-        return write.raw["requestObject"]["status"]["conditions"]
-                   .Find("type", "Ready")["status"]
-                   .str() == "True";
-      }));
+                  Answered({.user = node.user(), .verb = "write"}, [](const AuditEvent& write) {
+                    return write.raw["requestObject"]["status"]["conditions"]
+                               .Find("type", "Ready")["status"]
+                               .str() == "True";
+                  }));
 }
 
 std::string Built(const std::string& path) {

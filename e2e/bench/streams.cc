@@ -48,20 +48,25 @@ void MeasureStreams(int runs, Report& report) {
   e2e::Create(pods, R"({"metadata":{"name":"source"},"spec":{"nodeName":"streams",
       "automountServiceAccountToken":false,
       "containers":[{"name":"c","image":"none","command":["sleep","600"]}]}})");
-  node.Await("the pod", [&] { return e2e::Get(pods + "/source")["status"]["phase"].str() == "Running"; });
+  node.Await("the pod",
+             [&] { return e2e::Get(pods + "/source")["status"]["phase"].str() == "Running"; });
 
   const std::string kubectl = absl::StrCat(Must(cluster::FindTool("kubectl")), " --kubeconfig ",
                                            e2e::TheCluster().admin_kubeconfig());
   const int remote = cluster::NewPort();
   const int local = cluster::NewPort();
-  const auto source =
-      Must(Process::Start({{"/usr/bin/python3", "-c", absl::Substitute(kSource, remote, kMegabytes)}}));
-  const auto forward = Must(Process::Start(
-      {{"sh", "-c", absl::Substitute("exec $0 port-forward --address=127.0.0.1 source $1:$2", kubectl, local, remote)}}));
-  e2e::Await("both ends", [&] { return !source->out().empty() && absl::StrContains(forward->out(), "->"); });
+  const auto source = Must(
+      Process::Start({{"/usr/bin/python3", "-c", absl::Substitute(kSource, remote, kMegabytes)}}));
+  const auto forward = Must(
+      Process::Start({{"sh", "-c",
+                       absl::Substitute("exec $0 port-forward --address=127.0.0.1 source $1:$2",
+                                        kubectl, local, remote)}}));
+  e2e::Await("both ends",
+             [&] { return !source->out().empty() && absl::StrContains(forward->out(), "->"); });
   for (int run = 0; run < runs; ++run) {
-    report.Add("kubectl exec, from the pod", "MB/s", kMooring,
-               Rate(absl::Substitute("$0 exec source -- head -c $1MB /dev/zero", kubectl, kMegabytes)));
+    report.Add(
+        "kubectl exec, from the pod", "MB/s", kMooring,
+        Rate(absl::Substitute("$0 exec source -- head -c $1MB /dev/zero", kubectl, kMegabytes)));
     report.Add("kubectl port-forward, from the pod", "MB/s", kMooring,
                Rate(absl::Substitute("head -c $0MB </dev/tcp/127.0.0.1/$1", kMegabytes, local)));
   }

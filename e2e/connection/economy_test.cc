@@ -41,10 +41,12 @@ STORY(Join, ACsrIsWatchedWithoutWaitingForItsCreation) {
   Node node("early-watch");
   node.Join();
   for (const std::string& user : {node.bootstrap_user(), node.user()}) {
-    const cluster::AuditQuery query{.user = user, .verb = "watch", .resource = "certificatesigningrequests"};
+    const cluster::AuditQuery query{
+        .user = user, .verb = "watch", .resource = "certificatesigningrequests"};
     Await("the audit log", [&] { return !Audit(query).empty(); });
     EXPECT_TRUE(Contains(Audit(query).front().raw["requestURI"].str(), "resourceVersion=0&"));
-    EXPECT_EQ(Audit(query).size(), 1U) << "that watch must also be the one that brings the certificate";
+    EXPECT_EQ(Audit(query).size(), 1U)
+        << "that watch must also be the one that brings the certificate";
   }
 }
 
@@ -63,7 +65,8 @@ STORY(Heartbeat, ItIsAPatchOfALeaseWithNoManagedFields) {
 }
 
 STORY(Heartbeat, ARoleThatAllowsOnlyUpdatesStillWorks) {
-  Create("/apis/rbac.authorization.k8s.io/v1/clusterroles", R"({"metadata":{"name":"no-patch"},"rules":[
+  Create("/apis/rbac.authorization.k8s.io/v1/clusterroles",
+         R"({"metadata":{"name":"no-patch"},"rules":[
       {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["get","create","update"]},
       {"apiGroups":["","storage.k8s.io"],"resources":["*"],"verbs":["*"]}]})");
   Must(TheCluster().Bind("no-patch", "User", "custom-agent"));
@@ -71,7 +74,8 @@ STORY(Heartbeat, ARoleThatAllowsOnlyUpdatesStillWorks) {
   node.config["nodeLeaseDurationSeconds"] = "4";
   node.config["serverTLSBootstrap"] = "false";
   node.flags.erase("bootstrap-kubeconfig");
-  WriteFile(node.kubeconfig(), TheCluster().Kubeconfig({.client_file = ClientFile("custom-agent", {})}));
+  WriteFile(node.kubeconfig(),
+            TheCluster().Kubeconfig({.client_file = ClientFile("custom-agent", {})}));
   node.Start();
   node.AwaitReady();
   for (int i = 0; i < 4; ++i) node.AwaitHeartbeat();

@@ -454,8 +454,9 @@ TEST_P(Healing, APowerCutAtAnyStepOfStoringLeavesAPairAndCostsNoCsr) {
 TEST_P(Healing, AnIdleNodeSendsHeartbeatsAndLittleElse) {
   Join();
   std::map<std::string, int> sent;
-  const base::Handle counter = world.network.Subscribe(
-      [&](const SimNetwork::Arrival& arrival) { ++sent[IsHeartbeat(arrival.request) ? "heartbeat" : arrival.request.method]; });
+  const base::Handle counter = world.network.Subscribe([&](const SimNetwork::Arrival& arrival) {
+    ++sent[IsHeartbeat(arrival.request) ? "heartbeat" : arrival.request.method];
+  });
   loop.RunFor(Minutes(50));
   EXPECT_NEAR(sent["heartbeat"], 295, 5);
   EXPECT_NEAR(sent["PATCH"], 10, 1);

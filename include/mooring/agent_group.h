@@ -15,8 +15,8 @@ namespace mooring::kubelet {
 class AgentGroup {
  public:
   // `log` receives the records of every Agent in the group that has no log hook of its own, until
-  // the group is destroyed. If it is null, they go to stderr in klog's format, with the node's name.
-  // It must not destroy an Agent. ResourceExhausted means that the process has no thread or
+  // the group is destroyed. If it is null, they go to stderr in klog's format, with the node's
+  // name. It must not destroy an Agent. ResourceExhausted means that the process has no thread or
   // descriptor to spare.
   static absl::StatusOr<std::shared_ptr<AgentGroup>> Create(LogSink log = nullptr);
 

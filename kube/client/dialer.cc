@@ -186,7 +186,8 @@ class Dialer::Round {
     const auto done = [this, attempt, endpoint, start = dialer_.loop_.Mono()](
                           absl::StatusOr<std::unique_ptr<Connection>> made) {
       if (made.ok()) {
-        dialer_.servers_.round_trip.Measure((attempt->taken_before + (dialer_.loop_.Mono() - start)) / kHandshakeRoundTrips);
+        dialer_.servers_.round_trip.Measure(
+            (attempt->taken_before + (dialer_.loop_.Mono() - start)) / kHandshakeRoundTrips);
         return dialer_.OnConnected(endpoint, *std::move(made),
                                    endpoints_ > 1 || cluster_.servers.size() > 1);
       }

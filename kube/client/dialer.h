@@ -27,7 +27,7 @@ struct Servers {
   // The last known addresses of each host, which are used when its name does not resolve.
   std::map<std::string, std::vector<std::string>> addresses;
   RoundTrip round_trip;
-  bool has_pings = true;  // Whether the latest connection was HTTP/2.
+  bool has_pings = true;      // Whether the latest connection was HTTP/2.
   bool spare_wanted = false;  // The next attempt sets Dial::with_spare.
 
   void Deprioritize(const Endpoint& endpoint);

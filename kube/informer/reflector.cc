@@ -218,9 +218,9 @@ class Reflector {
     // From version 0, bookmarks would make it a streamed list, which fails with an old etcd.
     const char* bookmarks = version_ == "0" ? "" : "&allowWatchBookmarks=true";
     Request request = CollectionRequest(
-        collection_, absl::StrCat("watch=true", bookmarks, "&resourceVersion=",
-                                  base::PercentEncode(version_),
-                                  "&timeoutSeconds=", absl::ToInt64Seconds(length)));
+        collection_,
+        absl::StrCat("watch=true", bookmarks, "&resourceVersion=", base::PercentEncode(version_),
+                     "&timeoutSeconds=", absl::ToInt64Seconds(length)));
     request.timeout = length + client_.AllowForLink(kWatchGrace);
     watch_ = std::make_unique<Watching>(Watching{.frames = WatchFrames(collection_.json),
                                                  .planned_end = env_.loop.Mono() + length});

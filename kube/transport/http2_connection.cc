@@ -2,11 +2,16 @@
 
 #include "nghttp2/nghttp2.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <map>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -32,6 +37,17 @@ absl::string_view View(const uint8_t* bytes, size_t size) {
 nghttp2_nv Field(std::string& name, std::string& value) {
   return {reinterpret_cast<uint8_t*>(name.data()), reinterpret_cast<uint8_t*>(value.data()),
           name.size(), value.size(), NGHTTP2_NV_FLAG_NONE};
+}
+
+// nghttp2 gives each session a buffer for the largest frame, of which a node uses the first part.
+// The pages of the rest may be resident from their last use, so they are returned to the system.
+void* AllocateUntouched(size_t size, void* /*user_data*/) {
+  void* const block = std::malloc(size);
+  const auto page = static_cast<size_t>(getpagesize());
+  void* first_page = block;
+  if (block != nullptr && size >= 2 * page && std::align(page, page, first_page, size) != nullptr)
+    madvise(first_page, size / page * page, MADV_DONTNEED);
+  return block;
 }
 
 // Drives nghttp2 over a ByteStream. Its callbacks only queue events. Those are delivered after it
@@ -133,7 +149,12 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, OnSent);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, OnStreamClosed);
     nghttp2_session* session = nullptr;
-    nghttp2_session_client_new(&session, callbacks, self);
+    nghttp2_mem memory{
+        .malloc = AllocateUntouched,
+        .free = [](void* block, void*) { std::free(block); },
+        .calloc = [](size_t count, size_t size, void*) { return std::calloc(count, size); },
+        .realloc = [](void* block, size_t size, void*) { return std::realloc(block, size); }};
+    nghttp2_session_client_new3(&session, callbacks, self, nullptr, &memory);
     nghttp2_session_callbacks_del(callbacks);
     return session;
   }

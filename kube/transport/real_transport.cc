@@ -96,8 +96,13 @@ class RootCache {
 class Attempt {
  public:
   // A `spare` does not get as far as a connection unless it is continued.
-  Attempt(base::RealLoop& loop, Transport& transport, RootCache& roots, Dial dial, bool spare, Connected done)
-      : loop_(loop), transport_(transport), dial_(std::move(dial)), spare_(spare), done_(std::move(done)) {
+  Attempt(base::RealLoop& loop, Transport& transport, RootCache& roots, Dial dial, bool spare,
+          Connected done)
+      : loop_(loop),
+        transport_(transport),
+        dial_(std::move(dial)),
+        spare_(spare),
+        done_(std::move(done)) {
     if (dial_.insecure_skip_tls_verify) {
       step_ = loop_.After(absl::ZeroDuration(), [this] { Begin(); });
       return;
@@ -274,8 +279,9 @@ class RealTransport final : public Transport {
     dial.progress = nullptr;
     dial.continued = nullptr;
     const auto spare = spares_.emplace(spares_.end());
-    spare->attempt = std::make_unique<Attempt>(loop_, *this, roots_, std::move(dial), true,
-                                               [this, spare](const auto&) { spares_.erase(spare); });
+    spare->attempt =
+        std::make_unique<Attempt>(loop_, *this, roots_, std::move(dial), true,
+                                  [this, spare](const auto&) { spares_.erase(spare); });
     spare->expiry = loop_.After(kSpareLifetime, [this, spare] { spares_.erase(spare); });
   }
 

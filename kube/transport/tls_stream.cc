@@ -43,7 +43,9 @@ class Stream final : public TlsStream {
     base::SupplySignature(ssl_.get(), std::move(signature));
   }
 
-  bool awaits_pair() const override { return SSL_get_error(ssl_.get(), -1) == SSL_ERROR_WANT_X509_LOOKUP; }
+  bool awaits_pair() const override {
+    return SSL_get_error(ssl_.get(), -1) == SSL_ERROR_WANT_X509_LOOKUP;
+  }
   absl::Status SupplyPair(std::shared_ptr<const base::KeyPair> pair) override {
     return base::SupplyClientPair(ssl_.get(), std::move(pair));
   }
@@ -110,7 +112,8 @@ class Stream final : public TlsStream {
   // Explains the `result` of an SSL call. It returns OK if the call only needs more input.
   absl::Status Failure(int result) const {
     const int error = SSL_get_error(ssl_.get(), result);
-    if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_PRIVATE_KEY_OPERATION || error == SSL_ERROR_WANT_X509_LOOKUP)
+    if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_PRIVATE_KEY_OPERATION ||
+        error == SSL_ERROR_WANT_X509_LOOKUP)
       return absl::OkStatus();
     MOORING_TRY(below_error_);
     if (error == SSL_ERROR_ZERO_RETURN) return absl::UnavailableError(kClosedByPeer);

@@ -85,7 +85,8 @@ int Fleet(const std::vector<std::string>& args) {
   int code = 0;
   if (!cleanup || flags.Given("nodes")) {
     settings.verbosity = std::max(verbosity - 1, 0);
-    const auto fleet = fleet::Fleet::Start(settings, verbosity > 0 ? kubelet::WriteToStderrWithNode : nullptr);
+    const auto fleet =
+        fleet::Fleet::Start(settings, verbosity > 0 ? kubelet::WriteToStderrWithNode : nullptr);
     if (!fleet.ok()) return Fail(fleet.status(), kExitUsage);
     // A signal is the usual end of a run, and the summary and the clean-up must still follow it.
     stop.SetGrace(cleanup ? absl::InfiniteDuration() : absl::Seconds(30));

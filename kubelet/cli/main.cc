@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <nss.h>
 
 #include <csignal>
@@ -100,6 +101,8 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   // tpm2-tss would print several lines for each failed attempt, which a wait already describes.
   setenv("TSS2_LOG", "all+none", /*overwrite=*/0);  // NOLINT(concurrency-mt-unsafe): no thread yet.
+  // The threads seldom allocate at the same time, and a heap for each would only take memory.
+  mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): no thread yet.
   // Any other source in /etc/nsswitch.conf would load a library that was built for another glibc.
   if (mooring::base::IsStaticProgram()) __nss_configure_lookup("hosts", "files dns");
   return mooring::cli::Main(mooring::base::BaseName(argv[0]), {argv + 1, argv + argc});

@@ -28,8 +28,8 @@ Member::Member(Wiring wiring)
   const auto emit = [this] { changed_.Emit(); };
   if (config_.serving) {
     serving_keeper_ = certmgr::StartServingKeeper(env_, *client_, informer_, *config_.serving);
-    serving_condition_ = std::make_unique<ServingCondition>(env_, *serving_keeper_, *presence_, *client_,
-                                                            config_.ready_requires_serving_cert);
+    serving_condition_ = std::make_unique<ServingCondition>(
+        env_, *serving_keeper_, *presence_, *client_, config_.ready_requires_serving_cert);
     subscriptions_.push_back(serving_keeper_->slot().Subscribe(emit));
   }
   subscriptions_.push_back(client_keeper_->slot().Subscribe(emit));

@@ -20,7 +20,8 @@ bool Failing(const Facts& facts) { return !facts.pending && facts.conditions[0].
 }  // namespace
 
 ServingCondition::ServingCondition(base::Env& env, certmgr::Keeper& keeper,
-                                   nodestatus::Presence& presence, const kube::Client& client, bool required_for_ready)
+                                   nodestatus::Presence& presence, const kube::Client& client,
+                                   bool required_for_ready)
     : env_(env),
       keeper_(keeper),
       presence_(presence),

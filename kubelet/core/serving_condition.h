@@ -6,8 +6,8 @@
 #include "base/event/handle.h"
 #include "base/event/waker.h"
 #include "certmgr/rotation/keeper.h"
-#include "mooring/facts.h"
 #include "kube/client/client.h"
+#include "mooring/facts.h"
 #include "nodestatus/presence.h"
 
 namespace mooring::kubelet {
@@ -15,8 +15,8 @@ namespace mooring::kubelet {
 // Reports the serving certificate's state as the Node condition ServingCertificateReady.
 class ServingCondition {
  public:
-  ServingCondition(base::Env& env, certmgr::Keeper& keeper, nodestatus::Presence& presence, const kube::Client& client,
-                   bool required_for_ready);
+  ServingCondition(base::Env& env, certmgr::Keeper& keeper, nodestatus::Presence& presence,
+                   const kube::Client& client, bool required_for_ready);
 
  private:
   Facts Observe() const;

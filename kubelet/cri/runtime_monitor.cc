@@ -109,7 +109,7 @@ class RuntimeMonitor {
       status_ = *std::move(reply);
       last_answer_ = now;
       backoff_.Reset();
-      next_status_ = now + kStatusPeriod;
+      next_status_ = now + base::UntilNextTick(env_.loop, kStatusPeriod);
     } else {
       // The runtime that answers next may be another version, and may have forgotten the CIDRs.
       version_stale_ = true;
@@ -139,7 +139,8 @@ class RuntimeMonitor {
             images_watchdog_.NoteError(reply.status());
           }
           images_failing_ = !reply.ok();
-          next_images_ = env_.loop.Mono() + (reply.ok() ? kImagePeriod : kStatusPeriod);
+          next_images_ = env_.loop.Mono() +
+                         base::UntilNextTick(env_.loop, reply.ok() ? kImagePeriod : kStatusPeriod);
           Reconcile();
         });
   }

@@ -87,18 +87,18 @@ std::string AddressAfter(const base::IpAddress& first, uint32_t count) {
 kubelet::Options OptionsFor(const Settings& settings, int index) {
   const std::string name = absl::StrCat(settings.name_prefix, "-", index);
   return {.node_name = name,
-       .bootstrap_kubeconfig = settings.bootstrap_kubeconfig,
-       .root_dir =
-           base::JoinPath(settings.state_dir.empty() ? "/in-memory" : settings.state_dir, name),
-       .server_tls_bootstrap = settings.serving_certificates,
-       .node_labels = {{kFleetKey, settings.name_prefix}},
-       .register_with_taints = {{kFleetKey, settings.name_prefix, "NoSchedule"}},
-       .inspect_host = false,
-       .enable_server = false,
-       .healthz_port = 0,
-       .enable_csi_plugins = false,
-       .enable_control_api = false,
-       .verbosity = settings.verbosity};
+          .bootstrap_kubeconfig = settings.bootstrap_kubeconfig,
+          .root_dir =
+              base::JoinPath(settings.state_dir.empty() ? "/in-memory" : settings.state_dir, name),
+          .server_tls_bootstrap = settings.serving_certificates,
+          .node_labels = {{kFleetKey, settings.name_prefix}},
+          .register_with_taints = {{kFleetKey, settings.name_prefix, "NoSchedule"}},
+          .inspect_host = false,
+          .enable_server = false,
+          .healthz_port = 0,
+          .enable_csi_plugins = false,
+          .enable_control_api = false,
+          .verbosity = settings.verbosity};
 }
 
 class RunningFleet final : public Fleet {
@@ -113,11 +113,12 @@ class RunningFleet final : public Fleet {
       : settings_(std::move(settings)), inputs_(std::move(inputs)) {}
 
   absl::Status Begin(LogSink log) {
-    MOORING_ASSIGN(group_, kubelet::Group::ForManyAgents(
-                               std::move(log),
-                               {.files = [this] { return NewFiles(); },
-                                .watch_directories = inputs_.state_dir != nullptr,
-                                .observe = [this](kubelet::Member& member) { return Follow(member); }}));
+    MOORING_ASSIGN(group_,
+                   kubelet::Group::ForManyAgents(
+                       std::move(log),
+                       {.files = [this] { return NewFiles(); },
+                        .watch_directories = inputs_.state_dir != nullptr,
+                        .observe = [this](kubelet::Member& member) { return Follow(member); }}));
     loop_ = &group_->loop();
     start_ = loop_->Mono();
     rss_at_start_ = ResidentBytes();
@@ -180,7 +181,8 @@ class RunningFleet final : public Fleet {
         .capacity = {{"cpu", "8"}, {"memory", "32Gi"}, {"ephemeral-storage", "100Gi"}},
         .addresses = {{{"InternalIP", AddressAfter(inputs_.first_ip, index)},
                        {"Hostname", absl::AsciiStrToLower(options.node_name)}}}};
-    MOORING_ASSIGN(std::unique_ptr<kubelet::Agent> created, kubelet::Agent::Create(std::move(options)));
+    MOORING_ASSIGN(std::unique_ptr<kubelet::Agent> created,
+                   kubelet::Agent::Create(std::move(options)));
     kubelet::Agent& agent = *agents_.emplace_back(std::move(created));
     MOORING_TRY(agent.SetFacts("fleet", facts));
     return agent.Start();
@@ -250,7 +252,8 @@ absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Start(const Settings& settings, Lo
     return absl::InvalidArgumentError("--bootstrap-kubeconfig is needed");
   const auto first_ip = base::IpAddress::Parse(settings.first_ip);
   if (!first_ip) return absl::InvalidArgumentError("--first-ip must be an IP address");
-  const absl::StatusOr<kubelet::Options> last = kubelet::Complete(OptionsFor(settings, settings.nodes - 1));
+  const absl::StatusOr<kubelet::Options> last =
+      kubelet::Complete(OptionsFor(settings, settings.nodes - 1));
   const absl::Status named = last.ok() ? kubelet::ParseNodeConfig(*last).status() : last.status();
   if (!named.ok()) return base::Within("--name-prefix", named);
   MOORING_TRY(RaiseFileLimit(settings.nodes));

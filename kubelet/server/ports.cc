@@ -36,7 +36,8 @@ absl::StatusOr<bssl::UniquePtr<SSL_CTX>> NewTlsContext(const Options& options,
 
 class BoundPorts final : public Ports {
  public:
-  BoundPorts(std::shared_ptr<ClientCa> client_ca, base::RealLoop* shared_thread) : client_ca_(std::move(client_ca)), shared_thread_(shared_thread) {}
+  BoundPorts(std::shared_ptr<ClientCa> client_ca, base::RealLoop* shared_thread)
+      : client_ca_(std::move(client_ca)), shared_thread_(shared_thread) {}
 
   absl::Status Open(const Options& options, const base::Logger& log) {
     if (options.enable_server) {
@@ -184,7 +185,8 @@ absl::Status Ports::Check(const Options& options, ClientCa& client_ca) {
 
 absl::StatusOr<std::unique_ptr<Ports>> Ports::Listen(const Options& options,
                                                      std::shared_ptr<ClientCa> client_ca,
-                                                     const base::Logger& log, base::RealLoop* shared_thread) {
+                                                     const base::Logger& log,
+                                                     base::RealLoop* shared_thread) {
   auto ports = std::make_unique<BoundPorts>(std::move(client_ca), shared_thread);
   MOORING_TRY(ports->Open(options, log));
   return ports;

@@ -23,7 +23,7 @@ class Ports {
   static absl::StatusOr<std::unique_ptr<Ports>> Listen(const Options& options,
                                                        std::shared_ptr<ClientCa> client_ca,
                                                        const base::Logger& log,
- base::RealLoop* shared_thread);
+                                                       base::RealLoop* shared_thread);
   virtual ~Ports() = default;
 
   virtual bool any() const = 0;

@@ -9,6 +9,7 @@
 #include "absl/time/time.h"
 #include "base/env/wait_reasons.h"
 #include "base/env/watchdog.h"
+#include "base/event/waker.h"
 #include "nodestatus/machine/addresses.h"
 #include "nodestatus/machine/machine.h"
 
@@ -25,8 +26,8 @@ constexpr absl::Duration kSystemInfoLimit = absl::Seconds(2);
 // timeouts, and ends within the sources' grace period.
 constexpr absl::Duration kLookUpLimit = absl::Seconds(25);
 
-absl::Duration PollPeriod(const Config& config, bool succeeded) {
-  return succeeded ? config.node_status_update_frequency
+absl::Duration UntilNextPoll(const base::Loop& loop, const Config& config, bool succeeded) {
+  return succeeded ? base::UntilNextTick(loop, config.node_status_update_frequency)
                    : std::min(kRetry, config.node_status_update_frequency);
 }
 
@@ -84,8 +85,8 @@ class ResourceMonitor {
             pid_pressure_.Update(reading->short_of_pids, env_.loop.Mono());
           }
           OnReading(kMachine, reading.status(), kRemedy);
-          machine_poll_ =
-              env_.loop.After(PollPeriod(config_, reading.ok()), [this] { PollMachine(); });
+          machine_poll_ = env_.loop.After(UntilNextPoll(env_.loop, config_, reading.ok()),
+                                          [this] { PollMachine(); });
         });
   }
 
@@ -103,7 +104,8 @@ class ResourceMonitor {
             disk_pressure_.Update(reading->short_of_space, env_.loop.Mono());
           }
           OnReading(kDisk, reading.status(), remedy);
-          disk_poll_ = env_.loop.After(PollPeriod(config_, reading.ok()), [this] { PollDisk(); });
+          disk_poll_ = env_.loop.After(UntilNextPoll(env_.loop, config_, reading.ok()),
+                                       [this] { PollDisk(); });
         });
   }
 
@@ -203,7 +205,8 @@ class AddressMonitor {
           query_.look_up_problem = std::string(answer.status().message());
           // At most one reading of the network is ever in flight, in case it hangs.
           if (!reading_network_) PollNetwork();
-          resolver_poll_ = env_.loop.After(PollPeriod(config_, true), [this] { PollResolver(); });
+          resolver_poll_ =
+              env_.loop.After(UntilNextPoll(env_.loop, config_, true), [this] { PollResolver(); });
         });
   }
 
@@ -218,9 +221,10 @@ class AddressMonitor {
           reading_network_ = false;
           OnFound(found);
           // A look-up normally starts the next reading. This timer matters if that hangs.
-          const double slack = found.ok() && query_.needs_look_up() ? 1.5 : 1;
-          network_poll_ =
-              env_.loop.After(PollPeriod(config_, found.ok()) * slack, [this] { PollNetwork(); });
+          const absl::Duration delay = found.ok() && query_.needs_look_up()
+                                           ? config_.node_status_update_frequency * 1.5
+                                           : UntilNextPoll(env_.loop, config_, found.ok());
+          network_poll_ = env_.loop.After(delay, [this] { PollNetwork(); });
         });
   }
 

@@ -7,8 +7,17 @@ package(
 
 cc.library(
     name = "nghttp2",
-    srcs = glob(["lib/*.c", "lib/*.h"]),
+    srcs = glob([
+        "lib/*.c",
+        "lib/*.h",
+    ]),
     copts = ["-w"],
     linkstatic = True,
-    local_defines = ["HAVE_ARPA_INET_H", "HAVE_CLOCK_GETTIME", "HAVE_DECL_CLOCK_MONOTONIC", "HAVE_NETINET_IN_H", "HAVE_TIME_H"],
+    local_defines = [
+        "HAVE_ARPA_INET_H",
+        "HAVE_CLOCK_GETTIME",
+        "HAVE_DECL_CLOCK_MONOTONIC",
+        "HAVE_NETINET_IN_H",
+        "HAVE_TIME_H",
+    ],
 )

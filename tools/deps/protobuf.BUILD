@@ -19,5 +19,8 @@ cc.library(
     copts = ["-w"],
     includes = ["src"],
     linkstatic = True,
-    textual_hdrs = glob(["src/**/*.h", "src/**/*.inc"]),
+    textual_hdrs = glob([
+        "src/**/*.h",
+        "src/**/*.inc",
+    ]),
 )

@@ -7,7 +7,14 @@ package(
 
 cc.library(
     name = "re2",
-    srcs = glob(["re2/*.cc", "re2/*.h", "util/*.h"]) + ["util/rune.cc", "util/strutil.cc"],
+    srcs = glob([
+        "re2/*.cc",
+        "re2/*.h",
+        "util/*.h",
+    ]) + [
+        "util/rune.cc",
+        "util/strutil.cc",
+    ],
     copts = ["-w"],
     linkstatic = True,
 )

@@ -7,7 +7,10 @@ package(
 
 cc.library(
     name = "yaml_cpp",
-    srcs = glob(["src/*.cpp", "src/*.h"]),
+    srcs = glob([
+        "src/*.cpp",
+        "src/*.h",
+    ]),
     copts = ["-w"],
     linkstatic = True,
 )

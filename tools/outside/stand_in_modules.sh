@@ -9,7 +9,7 @@ for module in apple_support buildozer platforms protobuf rules_cc rules_java rul
   touch "$modules/$module/BUILD"
   echo "common --override_module=$module=$modules/$module" >>.bazelrc
 done
-cp -r "$("$(dirname "${BASH_SOURCE[0]}")/../bazel" --batch info --noenable_bzlmod install_base)"/platforms "$modules"
+cp -r "$("$(dirname "${BASH_SOURCE[0]}")/../bazel" --max_idle_secs=1 info --noenable_bzlmod install_base)"/platforms "$modules"
 
 mkdir -p "$modules/rules_cc/cc/common"
 touch "$modules"/rules_cc/cc/{BUILD,common/BUILD}
