@@ -29,8 +29,8 @@ STORY(Examples, TheSmallestNodeJoinsAndIsTheOneInTheReadme) {
 STORY(Examples, TheGatewayJoinsItsDevicesAndNamesThemInItsLog) {
   const Node host("gateway");
   const auto gateway = Must(
-      Process::Start({{DataPath("examples/gateway"), Must(TheCluster().NewBootstrapKubeconfig()),
-                       host.directory(), host.address(), "sensor-a", "sensor-b"}}));
+      Process::Start({{DataPath("examples/many_nodes"), Must(TheCluster().NewBootstrapKubeconfig()),
+                       host.directory(), host.address(), "--ports", "sensor-a", "sensor-b"}}));
   Await("the devices",
         [&] { return absl::StrContains(gateway->err(), "All 2 devices are Ready"); });
   for (const std::string name : {"sensor-a", "sensor-b"}) {

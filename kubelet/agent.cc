@@ -260,7 +260,7 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Create(Options options, Hooks hook
     MOORING_ASSIGN(options, Complete(std::move(options)));
     MOORING_ASSIGN(NodeConfig config, ParseNodeConfig(options));
     const auto client_ca = std::make_shared<ClientCa>();
-    if (!group || !group->simulation().files) MOORING_TRY(CheckFiles(options, config, client_ca));
+    if (!group || !group->fleet().files) MOORING_TRY(CheckFiles(options, config, client_ca));
     std::unique_ptr<base::HookRunner> runner = NewHookRunner(options, hooks.log, group.get());
     if (!group) {
       MOORING_ASSIGN(group, Group::ForOneAgent(runner->log()));

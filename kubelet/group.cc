@@ -28,13 +28,13 @@ absl::StatusOr<std::shared_ptr<Group>> Group::ForOneAgent(base::Logger log) {
   return group;
 }
 
-absl::StatusOr<std::shared_ptr<Group>> Group::ForManyAgents(LogSink log, Simulation simulation) {
+absl::StatusOr<std::shared_ptr<Group>> Group::ForManyAgents(LogSink log, FleetOptions fleet) {
   std::shared_ptr<Group> group(new Group());
-  group->simulation_ = std::move(simulation);
+  group->fleet_ = std::move(fleet);
   group->log_runner_ = std::make_unique<base::HookRunner>(std::move(log), 0);
   const base::Logger& logger = group->log_runner_->log();
   MOORING_TRY(
-      group->StartLoop({.log = logger, .watch_directories = group->simulation_.watch_directories}));
+      group->StartLoop({.log = logger, .watch_directories = group->fleet_.watch_directories}));
   // Strangers' handshakes on the ports must not delay a heartbeat.
   MOORING_ASSIGN(group->ports_loop_,
                  base::RealLoop::Start({.log = logger, .watch_directories = false}));

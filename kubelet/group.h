@@ -19,7 +19,7 @@ namespace mooring::kubelet {
 class Group final : public AgentGroup {
  public:
   // What `mooring fleet` needs beyond the public API. Both functions may be null.
-  struct Simulation {
+  struct FleetOptions {
     // Gives each Agent its file system, which the Agent then neither checks nor locks.
     std::function<std::shared_ptr<base::Files>()> files;
     bool watch_directories = true;
@@ -28,7 +28,7 @@ class Group final : public AgentGroup {
   };
 
   static absl::StatusOr<std::shared_ptr<Group>> ForOneAgent(base::Logger log);
-  static absl::StatusOr<std::shared_ptr<Group>> ForManyAgents(LogSink log, Simulation simulation);
+  static absl::StatusOr<std::shared_ptr<Group>> ForManyAgents(LogSink log, FleetOptions fleet);
   ~Group() override;
 
   base::RealLoop& loop() const { return *loop_; }
@@ -37,13 +37,13 @@ class Group final : public AgentGroup {
   // These two are null in the group of one Agent, whose ports and log have threads of their own.
   base::RealLoop* ports_loop() const { return ports_loop_.get(); }
   LogSink log() const { return log_runner_ ? log_runner_->sink() : nullptr; }
-  const Simulation& simulation() const { return simulation_; }
+  const FleetOptions& fleet() const { return fleet_; }
 
  private:
   Group() = default;
   absl::Status StartLoop(base::LoopOptions options);
 
-  Simulation simulation_;
+  FleetOptions fleet_;
   std::unique_ptr<base::HookRunner> log_runner_;
   std::unique_ptr<base::RealLoop> loop_;
   std::unique_ptr<base::RealLoop> ports_loop_;

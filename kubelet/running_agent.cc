@@ -15,7 +15,7 @@
 namespace mooring::kubelet {
 
 RunningAgent::RunningAgent(Wiring wiring) : wiring_(wiring) {
-  if (!wiring.group.simulation().files) cert_dir_.emplace(wiring.options.cert_dir, 0755);
+  if (!wiring.group.fleet().files) cert_dir_.emplace(wiring.options.cert_dir, 0755);
 }
 
 absl::StatusOr<std::unique_ptr<RunningAgent>> RunningAgent::Open(Wiring wiring) {
@@ -40,7 +40,7 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
   for (const std::string& warning : options.warnings) log.Warning(warning);
 
   env_ = std::make_unique<base::Env>(
-      loop, cert_dir_ ? cert_dir_->files() : group.simulation().files(), base::RandomKeys(), log,
+      loop, cert_dir_ ? cert_dir_->files() : group.fleet().files(), base::RandomKeys(), log,
       base::KeyStoreConfig{options.key_store, options.custom_key_store, options.cert_dir});
   member_ = std::make_unique<Member>(Member::Wiring{.env = *env_,
                                                     .transport = group.transport(),
@@ -51,7 +51,7 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
   pods_ = std::make_unique<PodHost>(*env_, member_->client(), options);
   work_.push_back(ObserveNodeFacts(member_->informer(), pods_->node));
   ConnectHooks();
-  if (const auto& observe = group.simulation().observe) work_.push_back(observe(*member_));
+  if (const auto& observe = group.fleet().observe) work_.push_back(observe(*member_));
   nodestatus::Presence& presence = member_->presence();
   if (!options.container_runtime_endpoint.empty()) {
     work_.push_back(
@@ -95,6 +95,7 @@ void RunningAgent::ServePorts(const StreamHandlers& stream_handlers) {
   const Hooks& hooks = wiring_.hooks;
   nodestatus::Presence& presence = member_->presence();
   const streams::Routes raw = {hooks.container_logs, hooks.exec, hooks.attach, hooks.port_forward};
+  // A runtime behind the control API may come and go, so it declares this feature itself.
   if (streams::ServesWebSockets(raw, hooks.streams)) {
     presence.SetFacts(nodestatus::Rank::kBuiltIn, "streams",
                       {.declared_features = std::vector<std::string>{streams::kWebSocketFeature}});

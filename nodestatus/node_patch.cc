@@ -123,8 +123,17 @@ json::array ConditionChanges(const api::NodeStatus& from, const api::NodeStatus&
   }
   for (const api::NodeCondition& condition : to.conditions()) {
     json::value wanted = find(to, condition.type());
-    if (wanted != find(from, condition.type()) || (with_ready && condition.type() == "Ready"))
-      changes.push_back(std::move(wanted));
+    json::value current = find(from, condition.type());
+    const bool whole = with_ready && condition.type() == "Ready";
+    if (wanted == current && !whole) continue;
+    // The server merges conditions by type, so one that is only confirmed needs no other field.
+    const json::value* heartbeat = wanted.get_object().if_contains("lastHeartbeatTime");
+    if (with_ready && !whole && heartbeat != nullptr && current.is_object()) {
+      current.get_object()["lastHeartbeatTime"] = *heartbeat;
+      if (current == wanted)
+        wanted = json::object{{"type", condition.type()}, {"lastHeartbeatTime", *heartbeat}};
+    }
+    changes.push_back(std::move(wanted));
   }
   return changes;
 }

@@ -24,6 +24,23 @@ TEST(StatusPatch, WithoutChangesItStillHasThePortAndReady) {
   EXPECT_THAT(patch, testing::Not(testing::ContainsRegex("Other|metadata")));
 }
 
+TEST(StatusPatch, AConditionThatIsOnlyConfirmedCarriesOnlyItsHeartbeat) {
+  api::Node node;
+  for (const char* type : {"Same", "Changed", "Ready"}) {
+    api::NodeCondition& condition = *node.mutable_status()->add_conditions();
+    condition.set_type(type);
+    condition.set_reason(std::string(type) + "Reason");
+  }
+  api::NodeStatus wanted = node.status();
+  for (api::NodeCondition& condition : *wanted.mutable_conditions())
+    condition.mutable_last_heartbeat_time()->set_seconds(1);
+  wanted.mutable_conditions(1)->set_status("True");
+  const std::string patch = StatusPatch(node, wanted);
+  EXPECT_THAT(patch,
+              testing::HasSubstr(R"({"type":"Same","lastHeartbeatTime":"1970-01-01T00:00:01Z"})"));
+  EXPECT_THAT(patch, testing::ContainsRegex("ChangedReason.*ReadyReason"));
+}
+
 TEST(StatusPatch, AddressesAreReplacedWholeAndOnlyAtTheVersionThatWasSeen) {
   api::Node node;
   node.mutable_metadata()->set_resource_version("7");

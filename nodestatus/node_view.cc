@@ -52,7 +52,7 @@ void NodeView::OnInformerChanged() {
   if (IsOlder(informer_version_, version())) return ExpectWatchToCatchUp();
   watch_deadline_.Reset();
   watch_trails_.Satisfy();
-  Adopt(*node);
+  Adopt(informer_.shared_node());
 }
 
 void NodeView::NoteReply(api::Node node, const std::string& version_at_send) {
@@ -62,14 +62,14 @@ void NodeView::NoteReply(api::Node node, const std::string& version_at_send) {
                          IsOlder(node.metadata().resource_version(), version());
   if (overtaken) return;
   if (node.metadata().resource_version() != informer_version_) ExpectWatchToCatchUp();
-  Adopt(std::move(node));
+  Adopt(std::make_shared<api::Node>(std::move(node)));
 }
 
 bool NodeView::WasDeleted(const api::Node& node) const {
-  return !present_ && node.metadata().uid() == last_seen_.metadata().uid();
+  return !present_ && node.metadata().uid() == last_seen_->metadata().uid();
 }
 
-void NodeView::Adopt(api::Node node) {
+void NodeView::Adopt(std::shared_ptr<const api::Node> node) {
   last_seen_ = std::move(node);
   present_ = true;
   changed_.Emit();
@@ -77,10 +77,10 @@ void NodeView::Adopt(api::Node node) {
 
 // If the watch never brings the version that the view has, a restore of etcd may have erased it.
 void NodeView::ExpectWatchToCatchUp() {
-  watch_trails_.Expect(kWatchLagLimit + TransferAllowance(last_seen_.ByteSizeLong()));
+  watch_trails_.Expect(kWatchLagLimit + TransferAllowance(last_seen_->ByteSizeLong()));
   if (watch_deadline_) return;
   watch_deadline_ =
-      env_.loop.After(kWatchLag + TransferAllowance(last_seen_.ByteSizeLong()), [this] {
+      env_.loop.After(kWatchLag + TransferAllowance(last_seen_->ByteSizeLong()), [this] {
         watch_deadline_.Reset();
         if (informer_version_ != version()) MarkStale();
       });
@@ -94,7 +94,7 @@ void NodeView::MarkStale() {
 
 void NodeView::Read() {
   if (!stale_ || read_) return;
-  watchdog_.Expect(last_seen_.ByteSizeLong());
+  watchdog_.Expect(last_seen_->ByteSizeLong());
   if (!retry_.Due()) return;
   read_ = kube::Send<api::Node>(client_, kube::Get(kube::kNodes, name()),
                                 [this, before = version()](absl::StatusOr<api::Node> node) {
@@ -114,7 +114,7 @@ void NodeView::OnRead(absl::StatusOr<api::Node> node, const std::string& version
   if (changed_meanwhile && !node.ok()) return MarkStale();
   stale_ = false;
   if (node.ok() && !(changed_meanwhile && IsOlder(node->metadata().resource_version(), version())))
-    return Adopt(*std::move(node));
+    return Adopt(std::make_shared<api::Node>(*std::move(node)));
   present_ = node.ok();
   changed_.Emit();
 }

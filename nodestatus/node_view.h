@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <utility>
 
@@ -29,10 +30,10 @@ class NodeView {
   // False before the first list, and while the Node has to be read again.
   bool current() const { return informer_.synced() && !stale_; }
   // Null unless the Node is known to exist.
-  const api::Node* node() const { return present_ ? &last_seen_ : nullptr; }
+  const api::Node* node() const { return present_ ? last_seen_.get() : nullptr; }
   // The last copy, even if the Node has been deleted. It has no UID if there has never been one.
-  const api::Node& last_seen() const { return last_seen_; }
-  const std::string& version() const { return last_seen_.metadata().resource_version(); }
+  const api::Node& last_seen() const { return *last_seen_; }
+  const std::string& version() const { return last_seen_->metadata().resource_version(); }
 
   // Takes in the reply to a write that was sent when version() was `version_at_send`.
   void NoteReply(api::Node node, const std::string& version_at_send);
@@ -47,14 +48,14 @@ class NodeView {
   void OnInformerChanged();
   void Read();
   void OnRead(absl::StatusOr<api::Node> node, const std::string& version_at_send);
-  void Adopt(api::Node node);
+  void Adopt(std::shared_ptr<const api::Node> node);
   void ExpectWatchToCatchUp();
   bool WasDeleted(const api::Node& node) const;
 
   base::Env& env_;
   kube::Client& client_;
   kube::NodeInformer& informer_;
-  api::Node last_seen_;
+  std::shared_ptr<const api::Node> last_seen_ = std::make_shared<api::Node>();
   std::string informer_version_;
   bool present_ = false;
   bool stale_ = false;

@@ -166,7 +166,8 @@ class AsioLoop final : public RealLoop {
   }
 
   // Returns a handle that calls `cancel` unless the loop has been destroyed.
-  Handle WhileAlive(Task cancel) {
+  template <typename Cancel>
+  Handle WhileAlive(Cancel cancel) {
     return Handle([this, alive = std::weak_ptr(alive_), cancel = std::move(cancel)] {
       if (alive.expired()) return;
       AssertOnLoop();

@@ -92,7 +92,8 @@ class HttpServer {
     std::function<void(absl::Status)> accepting;
   };
 
-  // Binds the port and starts the thread. Clients wait in the kernel's queue until Serve.
+  // Binds the port, and starts a thread unless one is shared. Clients wait in the kernel's queue
+  // until Serve.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Listen(Options options);
   virtual ~HttpServer() = default;
 

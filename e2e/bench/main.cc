@@ -22,7 +22,8 @@ namespace mooring::bench {
 namespace {
 
 void Main(const std::vector<std::string>& args) {
-  std::string parts = "join,link,idle,streams,soak,approver,machines,pods,fleet,gateway";
+  std::string parts =
+      "join,link,idle,streams,soak,approver,machines,pods,fleet,gateway,gateway-ports";
   std::string json;
   std::string chart;
   // These are the defaults of a full run and of a quick one.
@@ -70,7 +71,9 @@ void Main(const std::vector<std::string>& args) {
       {"machines", for_each_size([&](int size) { MeasureMachines(size, report); })},
       {"pods", for_each_size([&](int size) { MeasurePods(size, report); })},
       {"fleet", for_each_size([&](int size) { MeasureFleet(size, rate, period, report); })},
-      {"gateway", for_each_size([&](int size) { MeasureGateway(size, period, report); })}};
+      {"gateway", for_each_size([&](int size) { MeasureGateway(size, false, period, report); })},
+      {"gateway-ports",
+       for_each_size([&](int size) { MeasureGateway(size, true, period, report); })}};
   for (const std::string& part : base::SplitList(parts)) {
     if (!measures.contains(part)) throw std::runtime_error("--parts: there is no part " + part);
   }

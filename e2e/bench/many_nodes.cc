@@ -158,15 +158,16 @@ void MeasureMachines(int machines, Report& report) {
              kMooring, machines / absl::ToDoubleSeconds(approvals.back().answered - start));
 }
 
-void MeasureGateway(int devices, absl::Duration period, Report& report) {
+void MeasureGateway(int devices, bool ports, absl::Duration period, Report& report) {
   const auto cluster = StartFastCluster(false);
   const auto run = [&](const std::string& prefix, int count) {
     std::vector<std::string> argv = {"prlimit",
                                      absl::StrCat("--nofile=", 8 * count + 64),
-                                     Built("examples/gateway"),
+                                     Built("examples/many_nodes"),
                                      Must(cluster->NewBootstrapKubeconfig()),
                                      Must(cluster::NewDirectory("gateway")),
                                      "127.0.0.1"};
+    if (ports) argv.emplace_back("--ports");
     for (int i = 0; i < count; ++i) argv.push_back(absl::StrCat(prefix, i));
     std::unique_ptr<Process> gateway = Must(Process::Start({argv}));
     e2e::Await(
@@ -183,13 +184,13 @@ void MeasureGateway(int devices, absl::Duration period, Report& report) {
   const auto many = run("device-", devices);
   const absl::Duration cpu = CpuTime(many->pid());
   absl::SleepFor(period);
-  const std::string with = absl::StrCat("gateway of ", devices, ": ");
+  const std::string with = absl::StrCat("gateway of ", devices, ports ? " with ports: " : ": ");
   report.Add(with + "added RSS a device", "KiB", kMooring,
              (ResidentMib(many->pid()) - ResidentMib(one->pid())) * 1024 / (devices - 1));
   report.Add(with + "CPU a device each minute", kMooring,
              (CpuTime(many->pid()) - cpu) / absl::ToDoubleMinutes(period) / devices);
   report.Add(with + "threads", "", kMooring, ProcessStatus(many->pid(), "Threads"));
-  report.Add("gateway of 1: threads", "", kMooring, ProcessStatus(one->pid(), "Threads"));
+  report.Add(with + "threads with one device", "", kMooring, ProcessStatus(one->pid(), "Threads"));
 }
 
 void MeasureApprover(int least_nodes, bool quick, Report& report) {

@@ -12,8 +12,8 @@ namespace mooring::bench {
 void MeasureApprover(int nodes, bool quick, Report& report);
 // Measures how fast the approver admits that many enrolled machines that all ask at once.
 void MeasureMachines(int machines, Report& report);
-// Measures examples/gateway.cc with that many devices, which join and then run for `period`.
-void MeasureGateway(int devices, absl::Duration period, Report& report);
+// Measures examples/many_nodes.cc with that many devices, which join and then run for `period`.
+void MeasureGateway(int devices, bool ports, absl::Duration period, Report& report);
 // Measures a fleet that joins at `rate` nodes a second and then runs for `period`.
 void MeasureFleet(int nodes, double rate, absl::Duration period, Report& report);
 

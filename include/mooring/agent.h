@@ -37,10 +37,10 @@ struct Node {
   std::vector<Condition> conditions;
 };
 
-// The functions that an embedder plugs in. All are optional. Each runs on a thread that the Agent
-// keeps for it, so it may block, throw and call the Agent, including Stop. A call that takes longer
-// than 30 s shows as the wait HookNotReturning. Each `on_` hook handles one event at a time. While
-// it is busy, the events about one object merge into the latest.
+// The functions that an embedder plugs in. All are optional. Each runs on a thread of its own, so
+// it may block, throw and call the Agent, including Stop. Except for the handlers of routes and
+// streams, a call that takes longer than 30 s shows as the wait HookNotReturning. Each `on_` hook
+// handles one event at a time. While it is busy, the events about one object merge into the latest.
 struct Hooks {
   // Receives the log. If it is unset, the log goes to stderr in klog's format.
   LogSink log;
@@ -66,7 +66,7 @@ struct Hooks {
   HttpHandler exec;
   HttpHandler attach;
   HttpHandler port_forward;
-  std::map<std::string, HttpHandler> routes;  // By path prefix. Clients need nodes/proxy.
+  std::map<std::string, HttpHandler> routes;  // By path prefix. docs/port.md says who may call.
 
   // Called with every pod of the node once the first list is complete, after `on_pod` has been
   // called for each and on the same thread. Whatever else runs on the machine is an orphan. After a

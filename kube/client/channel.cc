@@ -15,7 +15,7 @@ constexpr int kMaxFailures = 3;
 constexpr absl::Duration kFailoverInterval = absl::Minutes(1);
 // Beyond this many links, ordinary calls wait for one of them to have room.
 constexpr size_t kMaxLinks = 32;
-constexpr absl::Duration kSpareLinkLifetime = absl::Seconds(30);
+constexpr absl::Duration kIdleLinkLifetime = absl::Seconds(30);
 
 }  // namespace
 
@@ -128,7 +128,7 @@ void Channel::OnConnected(std::shared_ptr<Link> link) {
       {.link = std::move(link),
        .on_end = added.OnEnd([this, &added](const absl::Status& why) { OnStalled(added, why); }),
        .on_release = added.OnRelease([this] { WakeWaiters(); })});
-  DropSpareLinksLater();
+  DropIdleLinksLater();
   WakeWaiters();
   if (needs_answer_) return;
   observer_.works(Subject::kConnection);
@@ -208,15 +208,15 @@ void Channel::DropAllLinks() {
   DropLinks([](const Link&) { return true; });
 }
 
-void Channel::DropSpareLinksLater() {
-  if (links_.size() < 2 || spare_timer_) return;
-  spare_timer_ = env_.loop.After(kSpareLinkLifetime, [this] {
-    spare_timer_.Reset();
+void Channel::DropIdleLinksLater() {
+  if (links_.size() < 2 || idle_timer_) return;
+  idle_timer_ = env_.loop.After(kIdleLinkLifetime, [this] {
+    idle_timer_.Reset();
     const Link* oldest = links_.empty() ? nullptr : links_.front().link.get();
     DropLinks([oldest](const Link& link) {
-      return &link != oldest && link.unused_for() >= kSpareLinkLifetime;
+      return &link != oldest && link.unused_for() >= kIdleLinkLifetime;
     });
-    DropSpareLinksLater();
+    DropIdleLinksLater();
   });
 }
 

@@ -96,7 +96,7 @@ class Channel {
   // Retires and forgets the links for which `unwanted` is true.
   void DropLinks(const std::function<bool(const Link&)>& unwanted);
   void DropAllLinks();
-  void DropSpareLinksLater();
+  void DropIdleLinksLater();
   void Restart();
 
   base::Env& env_;
@@ -118,7 +118,7 @@ class Channel {
   // New connections fail. Answers on the existing links do not disprove that.
   bool dial_failed_ = false;
   std::optional<base::MonoTime> last_failover_;
-  base::Handle spare_timer_;
+  base::Handle idle_timer_;
   base::Handle servers_changed_;
 };
 

@@ -30,22 +30,24 @@ const api::NodeCondition* FindCondition(const api::Node& node, absl::string_view
 NodeInformer::NodeInformer(base::Env& env, Client& client, std::string name)
     : env_(env),
       name_(std::move(name)),
-      informer_(
-          env, client,
-          {.resource = kNodes,
-           .field_selector = "metadata.name=" + name_,
-           // NodeWatchRefused says more, so it hides WatchNotCurrent.
-           .wait_dependencies = base::Dependencies{.needs = base::Need::kNode}},
-          {.changed = [this](const std::string&, api::Node node) { Replace(std::move(node)); },
-           .deleted = [this](const std::string&, const api::Node*) { Replace(std::nullopt); },
-           .listed =
-               [this] {
-                 if (!synced_) Replace(std::nullopt);
-               },
-           .health = [this](const absl::Status& status) { ReportHealth(status); }}) {}
+      informer_(env, client,
+                {.resource = kNodes,
+                 .field_selector = "metadata.name=" + name_,
+                 // NodeWatchRefused says more, so it hides WatchNotCurrent.
+                 .wait_dependencies = base::Dependencies{.needs = base::Need::kNode}},
+                {.changed =
+                     [this](const std::string&, api::Node node) {
+                       Replace(std::make_shared<api::Node>(std::move(node)));
+                     },
+                 .deleted = [this](const std::string&, const api::Node*) { Replace(nullptr); },
+                 .listed =
+                     [this] {
+                       if (!synced_) Replace(nullptr);
+                     },
+                 .health = [this](const absl::Status& status) { ReportHealth(status); }}) {}
 
 // An equal resource version does not prove that nothing changed, since a restored etcd reuses them.
-void NodeInformer::Replace(std::optional<api::Node> node) {
+void NodeInformer::Replace(std::shared_ptr<const api::Node> node) {
   synced_ = true;
   node_ = std::move(node);
   changed_.Emit();

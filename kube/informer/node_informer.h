@@ -1,7 +1,7 @@
 #pragma once
 
 #include <functional>
-#include <optional>
+#include <memory>
 #include <string>
 
 #include "absl/status/status.h"
@@ -34,7 +34,9 @@ class NodeInformer {
   // Whether the Node has been read, or found missing, at least once.
   bool synced() const { return synced_; }
   // Null before it is synced, and while there is no such Node.
-  const api::Node* node() const { return node_ ? &*node_ : nullptr; }
+  const api::Node* node() const { return node_.get(); }
+  // The same copy, for an owner that keeps it. A change replaces it and does not alter it.
+  const std::shared_ptr<const api::Node>& shared_node() const { return node_; }
 
   // Called when it first syncs and after every change. A new list may cause a call with no change.
   base::Handle Subscribe(std::function<void()> changed) {
@@ -42,13 +44,13 @@ class NodeInformer {
   }
 
  private:
-  void Replace(std::optional<api::Node> node);
+  void Replace(std::shared_ptr<const api::Node> node);
   void ReportHealth(const absl::Status& status);
 
   base::Env& env_;
   std::string name_;
   bool synced_ = false;
-  std::optional<api::Node> node_;
+  std::shared_ptr<const api::Node> node_;
   base::Signal<> changed_;
   Informer<api::Node> informer_;
 };

@@ -71,7 +71,7 @@ struct Dial {
   // handshake". It may be null, and must not cancel the attempt.
   std::function<void(absl::string_view step)> progress;
   // Asks for a spare connection as well, whose handshake pauses where the client certificate is
-  // due. A Connect to the same server in the next few seconds continues it, and so needs no round
+  // due. A Connect to the same server within 20 s continues it, and so needs no round
   // trip. A transport may ignore this.
   bool with_spare = false;
   // Called inside Connect if that continues a spare, with the time that its handshake has taken so

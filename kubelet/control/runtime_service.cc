@@ -92,10 +92,10 @@ base::Handle RuntimeService::Connect(const v1::ConnectRequest& request, GrpcCall
   std::vector<base::Handle>& work = runtime->work;
   work.push_back(*std::move(live));
   work.emplace_back([this] { connected_ = nullptr; });
-  work.push_back(node_.pods.manager.Subscribe([&outbox](const Pod& pod, bool deleted) {
+  work.push_back(node_.pods.manager().Subscribe([&outbox](const Pod& pod, bool deleted) {
     outbox.Put("pod " + pod.uid, PodChangeEvent(pod, deleted));
   }));
-  work.push_back(node_.pods.manager.SubscribeListed(
+  work.push_back(node_.pods.manager().SubscribeListed(
       [&outbox](const std::vector<Pod>& pods, PodListSource source) {
         outbox.Put("listed", ListedEvent(pods, source), /*last=*/true);
       }));
@@ -130,20 +130,20 @@ absl::Status RuntimeService::Offer(const v1::StreamRequest& request) {
 
 base::Handle RuntimeService::ReportPodStatus(const v1::ReportPodStatusRequest& request,
                                              GrpcCall& call) {
-  return node_.pods.manager.ReportStatus(FromMessage(request.pod()), request.status_json(),
-                                         std::bind_front(Acknowledge, std::ref(call)));
+  return node_.pods.manager().ReportStatus(FromMessage(request.pod()), request.status_json(),
+                                           std::bind_front(Acknowledge, std::ref(call)));
 }
 
 base::Handle RuntimeService::FinishPod(const v1::FinishPodRequest& request, GrpcCall& call) {
-  return node_.pods.manager.Finish(FromMessage(request.pod()),
-                                   std::bind_front(Acknowledge, std::ref(call)));
+  return node_.pods.manager().Finish(FromMessage(request.pod()),
+                                     std::bind_front(Acknowledge, std::ref(call)));
 }
 
 base::Handle RuntimeService::RecordPodEvent(const v1::RecordPodEventRequest& request,
                                             GrpcCall& call) {
-  Acknowledge(call, node_.pods.manager.RecordEvent(FromMessage(request.pod()),
-                                                   {request.reason(), request.message(),
-                                                    request.warning(), request.container()}));
+  Acknowledge(call, node_.pods.manager().RecordEvent(FromMessage(request.pod()),
+                                                     {request.reason(), request.message(),
+                                                      request.warning(), request.container()}));
   return {};
 }
 
@@ -162,16 +162,16 @@ base::Handle RuntimeService::ResolveContainer(const v1::ResolveContainerRequest&
   if (pod == nullptr) return {};
   ResolveOptions options = WithTimeout(request.timeout_milliseconds());
   options.pod_ips.assign(request.pod_ips().begin(), request.pod_ips().end());
-  return node_.pods.inputs.ResolveContainer(*pod, request.container(), options,
-                                            [&call](const auto& result) { Answer(call, result); });
+  return node_.pods.inputs().ResolveContainer(
+      *pod, request.container(), options, [&call](const auto& result) { Answer(call, result); });
 }
 
 base::Handle RuntimeService::ReadVolume(const v1::VolumeRequest& request, GrpcCall& call) {
   const Pod* pod = FindPod(request.pod(), call);
   if (pod == nullptr) return {};
-  return node_.pods.inputs.ReadVolume(*pod, request.volume(),
-                                      WithTimeout(request.timeout_milliseconds()),
-                                      [&call](const auto& result) { Answer(call, result); });
+  return node_.pods.inputs().ReadVolume(*pod, request.volume(),
+                                        WithTimeout(request.timeout_milliseconds()),
+                                        [&call](const auto& result) { Answer(call, result); });
 }
 
 base::Handle RuntimeService::KeepWatching(
@@ -196,7 +196,7 @@ base::Handle RuntimeService::WatchVolume(const v1::VolumeRequest& request, GrpcC
   const Pod* pod = FindPod(request.pod(), call);
   if (pod == nullptr) return {};
   return KeepWatching(call, [&](Outbox& outbox) {
-    return node_.pods.inputs.WatchVolume(
+    return node_.pods.inputs().WatchVolume(
         *pod, request.volume(), [&outbox, &call](const absl::StatusOr<VolumeFiles>& files) {
           if (absl::IsNotFound(files.status())) return call.Finish(files.status());
           v1::Volume message = ToMessage(files.value_or(VolumeFiles()));

@@ -37,15 +37,13 @@ InputCache::InputCache(Wiring wiring)
                     .remedy = "check that the pod's service account exists, and that the API "
                               "server has the Node authorizer (--authorization-mode=Node,RBAC)"}),
       show_trouble_(wiring_.env.loop, [this] { ShowTrouble(); }) {
-  const auto open = [this](std::optional<RecordStore>& store, const char* name, bool wanted) {
-    const std::string directory = base::JoinPath(wiring_.directory, name);
-    if (!wanted) return discarding_.push_back(RecordStore::Discard(wiring_.env, directory));
+  const auto open = [this](std::optional<RecordStore>& store, const char* folder) {
     ++loading_;
-    store.emplace(wiring_.env, directory,
+    store.emplace(wiring_.env, base::JoinPath(wiring_.directory, folder),
                   [this, &store](const RecordStore::Contents& found) { OnLoaded(*store, found); });
   };
-  open(plain_store_, "pod-inputs", wiring_.persist);
-  open(secret_store_, "pod-secrets", wiring_.persist && wiring_.persist_secrets);
+  if (wiring_.persist) open(plain_store_, kPlainFolder);
+  if (wiring_.persist && wiring_.persist_secrets) open(secret_store_, kSecretsFolder);
 }
 
 RecordStore* InputCache::StoreFor(const std::string& key) {

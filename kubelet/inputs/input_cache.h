@@ -26,6 +26,10 @@ namespace mooring::kubelet::inputs {
 // Reader uses it. Through an outage it serves the last copy. Used on the loop.
 class InputCache {
  public:
+  // Where it saves values, under Wiring::directory.
+  static constexpr char kPlainFolder[] = "pod-inputs";
+  static constexpr char kSecretsFolder[] = "pod-secrets";
+
   // The references outlive the cache.
   struct Wiring {
     base::Env& env;
@@ -110,7 +114,6 @@ class InputCache {
   bool drop_unused_ = false;
   std::optional<RecordStore> plain_store_;
   std::optional<RecordStore> secret_store_;
-  std::vector<base::Handle> discarding_;
   base::Watchdog unavailable_;
   base::Waker show_trouble_;
 };

@@ -33,10 +33,7 @@ std::string FieldPath(const std::string& pod, const std::string& container) {
 PodManager::PodManager(Wiring wiring)
     : wiring_(std::move(wiring)),
       writer_(wiring_.env, wiring_.client, wiring_.source, wiring_.node) {
-  if (!wiring_.persist) {
-    discarding_ = RecordStore::Discard(wiring_.env, wiring_.directory);
-    return;
-  }
+  if (!wiring_.persist) return;
   wiring_.source.AwaitRestore();
   saved_.emplace(wiring_.env, wiring_.directory, wiring_.node_name,
                  [this](SavedPods::Contents contents) { OnLoaded(std::move(contents)); });

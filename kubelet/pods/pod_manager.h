@@ -68,7 +68,6 @@ class PodManager {
   std::optional<SavedPods> saved_;
   // The pods have a recorder of their own, so that their Events cannot crowd out the Node's.
   std::unique_ptr<kube::EventRecorder> events_;
-  base::Handle discarding_;
   base::Handle pod_changed_;
   base::Handle listed_;
 };

@@ -55,6 +55,7 @@ class StrayPodCheck {
   }
 
   void OnListed(const absl::Status& status) {
+    const base::Handle finished = std::move(request_);
     if (!status.ok() && kube::HttpStatus(status) / 100 != 4) return retry_.Failed();
     if (!status.ok() || count_ == 0) return;
     env_.log.Warning(

@@ -57,7 +57,7 @@ AgentPods::~AgentPods() {
 absl::Status AgentPods::ReportStatus(const Pod& pod, const std::string& status_json) {
   return base::NoThrow([&] {
     return gateway_.Await({}, [&](const Gateway::Finish& done) {
-      return pods_->manager.ReportStatus(pod, status_json, done);
+      return pods_->manager().ReportStatus(pod, status_json, done);
     });
   });
 }
@@ -65,14 +65,14 @@ absl::Status AgentPods::ReportStatus(const Pod& pod, const std::string& status_j
 absl::Status AgentPods::Finish(const Pod& pod) {
   return base::NoThrow([&] {
     return gateway_.Await(
-        {}, [&](const Gateway::Finish& done) { return pods_->manager.Finish(pod, done); });
+        {}, [&](const Gateway::Finish& done) { return pods_->manager().Finish(pod, done); });
   });
 }
 
 absl::Status AgentPods::RecordEvent(const Pod& pod, const PodEvent& event) {
   return base::NoThrow([&] {
     absl::Status status;
-    MOORING_TRY(gateway_.Run([&] { status = pods_->manager.RecordEvent(pod, event); }));
+    MOORING_TRY(gateway_.Run([&] { status = pods_->manager().RecordEvent(pod, event); }));
     return status;
   });
 }
@@ -82,7 +82,7 @@ absl::StatusOr<ResolvedContainer> AgentPods::ResolveContainer(const Pod& pod,
                                                               const ResolveOptions& options) {
   return base::NoThrow([&] {
     return gateway_.AwaitValue<ResolvedContainer>({}, [&](auto done) {
-      return pods_->inputs.ResolveContainer(pod, container, options, std::move(done));
+      return pods_->inputs().ResolveContainer(pod, container, options, std::move(done));
     });
   });
 }
@@ -91,7 +91,7 @@ absl::StatusOr<VolumeFiles> AgentPods::ReadVolume(const Pod& pod, const std::str
                                                   const ResolveOptions& options) {
   return base::NoThrow([&] {
     return gateway_.AwaitValue<VolumeFiles>({}, [&](auto done) {
-      return pods_->inputs.ReadVolume(pod, volume, options, std::move(done));
+      return pods_->inputs().ReadVolume(pod, volume, options, std::move(done));
     });
   });
 }
@@ -130,7 +130,7 @@ absl::StatusOr<std::unique_ptr<Subscription>> AgentPods::WatchVolume(
     if (!changed) return absl::InvalidArgumentError("WatchVolume needs a function to call");
     const auto callback = std::make_shared<decltype(changed)>(std::move(changed));
     return Subscribe(callback, [&](const Deliver& deliver) {
-      return pods_->inputs.WatchVolume(
+      return pods_->inputs().WatchVolume(
           pod, volume, [deliver, &call = *callback](const absl::StatusOr<VolumeFiles>& files) {
             // An error must not replace files that have yet to be delivered.
             deliver(files.ok() ? "files" : "error", true, [&call, files] { call(files); });

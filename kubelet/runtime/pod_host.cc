@@ -3,9 +3,13 @@
 #include <functional>
 #include <memory>
 
+#include "base/fs/files.h"
+#include "kubelet/pods/record_store.h"
+
 namespace mooring::kubelet {
 namespace {
 
+constexpr char kPodsFolder[] = "pods";
 // While the hook is further behind than this, pods that come and go are left out.
 constexpr size_t kPodBacklog = 32;
 
@@ -31,27 +35,54 @@ PodHost::PodHost(base::Env& env, kube::Client& client, const Options& options)
     : env(env),
       client(client),
       source(env, client, options.node_name),
-      manager({.env = env,
-               .client = client,
-               .node = node,
-               .source = source,
-               .node_name = options.node_name,
-               .directory = options.root_dir + "/mooring/pods",
-               .persist = options.persist_pods}),
-      inputs({.env = env,
-              .client = client,
-              .node = node,
-              .directory = options.root_dir + "/mooring",
-              .persist = options.persist_pods,
-              .persist_secrets = options.persist_pod_secrets},
-             source) {}
+      node_name_(options.node_name),
+      directory_(options.root_dir + "/mooring"),
+      persist_(options.persist_pods),
+      persist_secrets_(options.persist_pod_secrets) {
+  const auto discard = [this](const char* folder) {
+    discarding_.push_back(RecordStore::Discard(this->env, base::JoinPath(directory_, folder)));
+  };
+  if (!persist_ || !persist_secrets_) discard(InputCache::kSecretsFolder);
+  if (persist_) {
+    manager();
+    inputs();
+  } else {
+    discard(kPodsFolder);
+    discard(InputCache::kPlainFolder);
+  }
+}
+
+PodManager& PodHost::manager() {
+  if (manager_) return *manager_;
+  manager_ = std::make_unique<PodManager>(
+      PodManager::Wiring{.env = env,
+                         .client = client,
+                         .node = node,
+                         .source = source,
+                         .node_name = node_name_,
+                         .directory = base::JoinPath(directory_, kPodsFolder),
+                         .persist = persist_});
+  return *manager_;
+}
+
+PodInputs& PodHost::inputs() {
+  if (inputs_) return *inputs_;
+  inputs_ = std::make_unique<PodInputs>(InputCache::Wiring{.env = env,
+                                                           .client = client,
+                                                           .node = node,
+                                                           .directory = directory_,
+                                                           .persist = persist_,
+                                                           .persist_secrets = persist_secrets_},
+                                        source);
+  return *inputs_;
+}
 
 void PodHost::ConnectHooks(const Hooks& hooks, base::HookRunner& runner) {
   if (!hooks.on_pod && !hooks.on_pods_listed) return;
   base::HookQueue& queue = runner.AddQueue(hooks.on_pod ? "on_pod" : "on_pods_listed");
-  if (hooks.on_pod) observers.push_back(ObservePods(manager, queue, hooks.on_pod));
+  if (hooks.on_pod) observers.push_back(ObservePods(manager(), queue, hooks.on_pod));
   if (!hooks.on_pods_listed) return;
-  observers.push_back(manager.SubscribeListed(
+  observers.push_back(manager().SubscribeListed(
       [&queue, &hook = hooks.on_pods_listed](const std::vector<Pod>& pods, PodListSource from) {
         queue.Post([&hook, pods, from] { hook(pods, from); });
       }));

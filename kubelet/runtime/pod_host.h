@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -19,9 +20,12 @@ namespace mooring::kubelet {
 
 // All that one node keeps on the loop for a runtime. The Agent and the FakeAgent each have one,
 // over different clients.
-struct PodHost {
+class PodHost {
+ public:
   // It reads the node's name, its root directory and the persistence settings from `options`.
   PodHost(base::Env& env, kube::Client& client, const Options& options);
+
+  ~PodHost() { Disconnect(); }
 
   // Calls the embedder's `on_pod` and `on_pods_listed` from now on, which must outlive `runner`.
   // However long they block, their queue holds little more than one event for each pod that exists
@@ -34,14 +38,25 @@ struct PodHost {
     subscriptions.clear();
   }
 
+  // Unless pods are persisted, these two are made on first use, since many nodes run no pod.
+  PodManager& manager();
+  PodInputs& inputs();
+
   base::Env& env;
   kube::Client& client;
   NodeFactsSource node;
   PodSource source;
-  PodManager manager;
-  PodInputs inputs;
   std::map<uint64_t, base::Handle> subscriptions;  // The work behind each Subscription.
   std::vector<base::Handle> observers;
+
+ private:
+  const std::string node_name_;
+  const std::string directory_;
+  const bool persist_;
+  const bool persist_secrets_;
+  std::unique_ptr<PodManager> manager_;
+  std::unique_ptr<PodInputs> inputs_;
+  std::vector<base::Handle> discarding_;
 };
 
 }  // namespace mooring::kubelet

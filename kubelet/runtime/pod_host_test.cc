@@ -54,13 +54,14 @@ class PodHostTest : public testing::Test {
     told_.clear();
     node_.emplace(env_, cluster_, options_);
     if (with_node) node_->node.Set({.ips = {"192.0.2.1"}, .allocatable = {{"cpu", "1"}}});
-    work_.push_back(node_->manager.Subscribe([this](const Pod& pod, bool deleted) {
+    work_.push_back(node_->manager().Subscribe([this](const Pod& pod, bool deleted) {
       told_.push_back(absl::StrCat(deleted ? "-" : "+", pod.name, " ", Phase(pod.json)));
     }));
-    work_.push_back(node_->manager.SubscribeListed([this](const auto& pods, PodListSource source) {
-      told_.push_back(
-          absl::StrCat(source == PodListSource::kLive ? "live " : "cached ", pods.size()));
-    }));
+    work_.push_back(
+        node_->manager().SubscribeListed([this](const auto& pods, PodListSource source) {
+          told_.push_back(
+              absl::StrCat(source == PodListSource::kLive ? "live " : "cached ", pods.size()));
+        }));
     Settle();
   }
   void Settle() { loop_.RunFor(absl::Seconds(10)); }
@@ -96,18 +97,18 @@ class PodHostTest : public testing::Test {
   }
   absl::Status Report(const Pod& pod, const std::string& status) {
     return Await<absl::Status>(
-        [&](auto done) { return node_->manager.ReportStatus(pod, status, done); });
+        [&](auto done) { return node_->manager().ReportStatus(pod, status, done); });
   }
   absl::Status Finish(const Pod& pod) {
-    return Await<absl::Status>([&](auto done) { return node_->manager.Finish(pod, done); });
+    return Await<absl::Status>([&](auto done) { return node_->manager().Finish(pod, done); });
   }
   absl::StatusOr<ResolvedContainer> Resolve(const Pod& pod, const std::string& container = "c") {
     return Await<absl::StatusOr<ResolvedContainer>>(
-        [&](auto done) { return node_->inputs.ResolveContainer(pod, container, {}, done); });
+        [&](auto done) { return node_->inputs().ResolveContainer(pod, container, {}, done); });
   }
   absl::StatusOr<VolumeFiles> ReadToken(const Pod& pod) {
     return Await<absl::StatusOr<VolumeFiles>>(
-        [&](auto done) { return node_->inputs.ReadVolume(pod, "token", {}, done); });
+        [&](auto done) { return node_->inputs().ReadVolume(pod, "token", {}, done); });
   }
 
   std::string Waits() {
@@ -362,7 +363,7 @@ TEST_F(PodHostTest, ATokenIsReplacedBeforeItExpiresEvenIfTheClockIsSetBackOrTheM
   const Pod pod = Add("web", kNeeds);
   Boot();
   std::vector<std::string> tokens;
-  work_.push_back(node_->inputs
+  work_.push_back(node_->inputs()
                       .WatchVolume(pod, "token",
                                    [&](const absl::StatusOr<VolumeFiles>& files) {
                                      tokens.push_back(files.ok() ? files->at(0).content : "gone");

@@ -76,6 +76,9 @@ def _shared_library_impl(ctx):
             inputs.append(it)
         elif it.owner.name in rebuilt:
             inputs += _linker_inputs([rebuilt[it.owner.name]])[:1]
+            if it.owner.name == "re2":
+                # Debian's source lacks the generated tables. They are data, which needs no rebuilding.
+                flags += it.user_link_flags
         elif it.owner.name == "abseil":
             flags += [flag.removesuffix(".a") + ".so" for flag in it.user_link_flags if flag.endswith(".a")]
         elif it.owner.name == "zlib":

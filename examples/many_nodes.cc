@@ -1,6 +1,6 @@
-// A gateway that stands for many devices, each of which is a Node with its own identity and port.
-// Usage: gateway BOOTSTRAP-KUBECONFIG STATE-DIRECTORY ADDRESS DEVICE...
-// Each device needs about six open files, so raise the limit for many (ulimit -n).
+// A gateway that stands for many devices, each of which is a Node with its own identity.
+// Usage: many_nodes BOOTSTRAP-KUBECONFIG STATE-DIRECTORY ADDRESS [--ports] DEVICE...
+// --ports gives each a secure port on ADDRESS. For many devices, raise the limit on open files.
 #include <unistd.h>
 
 #include <cstdio>
@@ -19,19 +19,21 @@ int main(int argc, char** argv) {
     std::fprintf(stderr, "%s\n", status.ToString().c_str());
     return 1;
   };
-  if (argc < 5) return fail(absl::InvalidArgumentError("see the usage in examples/gateway.cc"));
+  if (argc < 5) return fail(absl::InvalidArgumentError("see the usage in examples/many_nodes.cc"));
   const std::string directory = argv[2];
   const std::string address = argv[3];
+  const bool ports = std::string(argv[4]) == "--ports";
 
   const auto group = AgentGroup::Create();
   if (!group.ok()) return fail(group.status());
 
   std::vector<std::unique_ptr<Agent>> agents;
-  for (const std::string& name : std::vector<std::string>(argv + 4, argv + argc)) {
+  for (const std::string& name : std::vector<std::string>(argv + (ports ? 5 : 4), argv + argc)) {
     auto created = Agent::Create({.node_name = name,
                                   .bootstrap_kubeconfig = argv[1],
                                   .root_dir = (directory + "/").append(name),
                                   .inspect_host = false,  // The gateway is not the device.
+                                  .enable_server = ports,
                                   .address = address,
                                   .port = 0,
                                   .healthz_port = 0,
