@@ -42,13 +42,13 @@ PodHost::PodHost(base::Env& env, kube::Client& client, const Options& options)
   const auto discard = [this](const char* folder) {
     discarding_.push_back(RecordStore::Discard(this->env, base::JoinPath(directory_, folder)));
   };
-  if (!persist_ || !persist_secrets_) discard(InputCache::kSecretsFolder);
+  if (!persist_ || !persist_secrets_) discard(inputs::InputCache::kSecretsFolder);
   if (persist_) {
     manager();
     inputs();
   } else {
     discard(kPodsFolder);
-    discard(InputCache::kPlainFolder);
+    discard(inputs::InputCache::kPlainFolder);
   }
 }
 
@@ -67,13 +67,14 @@ PodManager& PodHost::manager() {
 
 PodInputs& PodHost::inputs() {
   if (inputs_) return *inputs_;
-  inputs_ = std::make_unique<PodInputs>(InputCache::Wiring{.env = env,
-                                                           .client = client,
-                                                           .node = node,
-                                                           .directory = directory_,
-                                                           .persist = persist_,
-                                                           .persist_secrets = persist_secrets_},
-                                        source);
+  inputs_ =
+      std::make_unique<PodInputs>(inputs::InputCache::Wiring{.env = env,
+                                                             .client = client,
+                                                             .node = node,
+                                                             .directory = directory_,
+                                                             .persist = persist_,
+                                                             .persist_secrets = persist_secrets_},
+                                  source);
   return *inputs_;
 }
 

@@ -81,7 +81,7 @@ cc.library(
 cc.library(
     name = "pkcs11",
     hdrs = glob(
-        ["pkcs11/p11-kit/pkcs11.h"],
+        ["pkcs11/p11-kit/pkcs11*.h"],
         allow_empty = True,
     ),
     includes = ["pkcs11"],
