@@ -4,14 +4,14 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: mooring-approver
-  namespace: kube-system
+  name: "mooring-approver"
+  namespace: "kube-system"
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: mooring-approver
-  namespace: kube-system
+  name: "mooring-approver"
+  namespace: "kube-system"
 data:
   inventory.yaml: |
     # One line for each node:
@@ -22,7 +22,7 @@ data:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: mooring-approver
+  name: "mooring-approver"
 rules:
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests]
@@ -46,16 +46,16 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: mooring-approver
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mooring-approver}
+  name: "mooring-approver"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "mooring-approver"}
 subjects:
-  - {kind: ServiceAccount, name: mooring-approver, namespace: kube-system}
+  - {kind: ServiceAccount, name: "mooring-approver", namespace: "kube-system"}
 ---
 # The kubernetes Service is in the default namespace, and so are Events about CSRs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: mooring-approver
+  name: "mooring-approver"
   namespace: default
 rules:
   - apiGroups: [""]
@@ -69,26 +69,26 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: mooring-approver
+  name: "mooring-approver"
   namespace: default
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mooring-approver}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "mooring-approver"}
 subjects:
-  - {kind: ServiceAccount, name: mooring-approver, namespace: kube-system}
+  - {kind: ServiceAccount, name: "mooring-approver", namespace: "kube-system"}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: mooring-approver
-  namespace: kube-system
+  name: "mooring-approver"
+  namespace: "kube-system"
 spec:
   replicas: 2
   selector:
-    matchLabels: {app.kubernetes.io/name: mooring-approver}
+    matchLabels: {app.kubernetes.io/name: "mooring-approver"}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: mooring-approver}
+      labels: {app.kubernetes.io/name: "mooring-approver"}
     spec:
-      serviceAccountName: mooring-approver
+      serviceAccountName: "mooring-approver"
       priorityClassName: system-cluster-critical
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
@@ -97,7 +97,7 @@ spec:
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
-            matchLabels: {app.kubernetes.io/name: mooring-approver}
+            matchLabels: {app.kubernetes.io/name: "mooring-approver"}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -128,4 +128,4 @@ spec:
             - {name: inventory, mountPath: /etc/mooring, readOnly: true}
       volumes:
         - name: inventory
-          configMap: {name: mooring-approver}
+          configMap: {name: "mooring-approver"}

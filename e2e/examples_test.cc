@@ -30,11 +30,18 @@ STORY(Examples, TheGatewayJoinsItsDevicesAndNamesThemInItsLog) {
   const Node host("gateway");
   const auto gateway = Must(
       Process::Start({{DataPath("examples/many_nodes"), Must(TheCluster().NewBootstrapKubeconfig()),
-                       host.directory(), host.address(), "--ports", "sensor-a", "sensor-b"}}));
+                       host.directory(), host.address(), "--ports=" + TheCluster().ca_file(),
+                       "sensor-a", "sensor-b"}}));
   Await("the devices",
         [&] { return absl::StrContains(gateway->err(), "All 2 devices are Ready"); });
   for (const std::string name : {"sensor-a", "sensor-b"}) {
     EXPECT_EQ(Csrs(name, kClientSigner).size(), 1U);
+    cluster::Endpoint endpoint = host.SecureEndpoint();
+    endpoint.port = static_cast<int>(
+        Get(absl::StrCat(kNodes, "/", name))["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"]
+            .integer());
+    endpoint.ca_file.clear();  // The certificate is self-signed.
+    Await("the device's port", [&] { return HttpClient(endpoint).Get("/healthz").ok(); });
     EXPECT_TRUE(Contains(gateway->err(), "agent=\"" + name + "\""));
   }
 }

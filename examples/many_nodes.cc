@@ -1,6 +1,8 @@
 // A gateway that stands for many devices, each of which is a Node with its own identity.
-// Usage: many_nodes BOOTSTRAP-KUBECONFIG STATE-DIRECTORY ADDRESS [--ports] DEVICE...
-// --ports gives each a secure port on ADDRESS. For many devices, raise the limit on open files.
+// Usage: many_nodes BOOTSTRAP-KUBECONFIG STATE-DIRECTORY ADDRESS [--ports=CA-FILE] DEVICE...
+// With --ports, each has a secure port on ADDRESS for clients of that CA. If the API server
+// verifies nodes, also set server_tls_bootstrap below. For many devices, raise the limit on open
+// files.
 #include <unistd.h>
 
 #include <cstdio>
@@ -8,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "mooring/agent.h"
 
@@ -22,7 +25,8 @@ int main(int argc, char** argv) {
   if (argc < 5) return fail(absl::InvalidArgumentError("see the usage in examples/many_nodes.cc"));
   const std::string directory = argv[2];
   const std::string address = argv[3];
-  const bool ports = std::string(argv[4]) == "--ports";
+  absl::string_view client_ca = argv[4];
+  const bool ports = absl::ConsumePrefix(&client_ca, "--ports=");
 
   const auto group = AgentGroup::Create();
   if (!group.ok()) return fail(group.status());
@@ -37,6 +41,7 @@ int main(int argc, char** argv) {
                                   .address = address,
                                   .port = 0,
                                   .healthz_port = 0,
+                                  .client_ca_file = ports ? std::string(client_ca) : "",
                                   .enable_csi_plugins = false,
                                   .enable_control_api = false,
                                   .group = *group});

@@ -167,7 +167,7 @@ void MeasureGateway(int devices, bool ports, absl::Duration period, Report& repo
                                      Must(cluster->NewBootstrapKubeconfig()),
                                      Must(cluster::NewDirectory("gateway")),
                                      "127.0.0.1"};
-    if (ports) argv.emplace_back("--ports");
+    if (ports) argv.push_back("--ports=" + cluster->ca_file());
     for (int i = 0; i < count; ++i) argv.push_back(absl::StrCat(prefix, i));
     std::unique_ptr<Process> gateway = Must(Process::Start({argv}));
     e2e::Await(

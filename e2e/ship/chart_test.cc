@@ -70,10 +70,13 @@ TEST(Chart, ApprovesServingCsrsInEachMode) {
     node.AutoApproveServing(false);
     const std::string inventory =
         WriteFile(node.directory() + "/inventory", node.name() + ": [" + node.address() + "]\r\n");
-    const Release release(node.name(), {"--set", "serving.mode=" + mode, "--set-file",
-                                        "serving.inventory=" + inventory, "--set",
-                                        "serving.ipPrefixes={10.99.0.0/16,10.98.0.0/16}",
-                                        "--set-literal", R"(serving.regex=pre\w+: #|prefixes)"});
+    Strings values = {"--set", "serving.mode=" + mode};
+    if (mode == "inventory") values.push_back("--set-file=serving.inventory=" + inventory);
+    if (mode == "prefixes") {
+      values.insert(values.end(), {"--set=serving.ipPrefixes={10.99.0.0/16,10.98.0.0/16}",
+                                   R"(--set-literal=serving.regex=pre\w+: #|prefixes)"});
+    }
+    const Release release(node.name(), values);
     node.Join();
   }
 }
@@ -93,10 +96,11 @@ TEST(Chart, LetsListedAndCertifiedMachinesJoinWithItsToken) {
                      enroll(certified),
                      " --csr | openssl x509 -req -CA ca.crt -CAkey ca.key -out machine.crt\n",
                      enroll(certified), " --certificate machine.crt"));
+  // YAML would take that name for a number.
   const Release release(
-      "machines", {"--set", "serving.mode=none", "--set", absl::StrCat("machines.token=", kToken),
-                   "--set-file", "machines.list=" + listed.directory() + "/machines", "--set-file",
-                   "machines.ca=" + listed.directory() + "/ca.crt"});
+      "2024", {"--set", "serving.mode=none", "--set", absl::StrCat("machines.token=", kToken),
+               "--set-file", "machines.list=" + listed.directory() + "/machines", "--set-file",
+               "machines.ca=" + listed.directory() + "/ca.crt"});
   for (Node* node : {&listed, &certified}) {
     WriteFile(node->bootstrap_kubeconfig(), TheCluster().Kubeconfig({.token = kToken}));
     node->Join();
@@ -107,6 +111,9 @@ TEST(Chart, RefusesValuesThatCannotWork) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"serving.mode=none", "nothing to judge"},
       {"serving.mode=prefixes", "ipPrefixes"},
+      {"serving.regex=x", "serving.mode=prefixes"},
+      {"serving.mode=nodeStatus,serving.inventory=a: []", "serving.mode=inventory"},
+      {"serving.mode=null", "mode"},
       {"serving.mod=none", "mod"},
       {"machines.token=secret", "token generate"}};
   for (const auto& [value, cause] : cases)

@@ -37,12 +37,14 @@ TEST_F(Sdk, ACMakeProjectThatAlsoCallsOpenSslJoinsANode) {
 }
 
 TEST_F(Sdk, EveryHeaderCompilesAndAProgramLinksThroughPkgConfig) {
-  Shell(
-      directory_,
-      absl::StrCat(R"(printf '#include <%s>\n' $(cd sdk/include && ls mooring/*.h) >all.cc
+  Shell(directory_,
+        absl::StrCat(R"(printf '#include <%s>\n' $(cd sdk/include && ls mooring/*.h) >all.cc
       export PKG_CONFIG_PATH=sdk/lib/pkgconfig
-      g++ -Wall -Werror all.cc )",
-                   DataPath("examples/minimal_node.cc"), " $(pkg-config --cflags --libs mooring)"));
+      g++ -std=c++20 -Wall -Werror all.cc )",
+                     DataPath("examples/minimal_node.cc"),
+                     " $(pkg-config --cflags --libs mooring) -Wl,-rpath,$PWD/sdk/lib"));
+  EXPECT_THAT(Lines("ldd a.out"),
+              testing::Contains(testing::ContainsRegex("libmooring.so.[0-9.]+ => /")));
 }
 
 TEST_F(Sdk, ExportsOnlyItsApiAndNeedsOnlyAbseil) {

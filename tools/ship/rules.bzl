@@ -70,7 +70,7 @@ def _shared_library_impl(ctx):
     tools = cc_tools(ctx)
     rebuilt = dict(zip(_REBUILT.keys(), ctx.attr._rebuilt))
     inputs = []
-    flags = ["-Wl,--as-needed,--gc-sections,-z,defs,-soname,libmooring.so"]
+    flags = ["-Wl,--as-needed,--gc-sections,-z,defs"]
     for it in _linker_inputs(ctx.attr.deps):
         if not _is_from_debian(it):
             inputs.append(it)
@@ -88,8 +88,8 @@ def _shared_library_impl(ctx):
     script, wanted = [ctx.actions.declare_file(ctx.label.name + suffix) for suffix in [".map", ".wanted"]]
     ctx.actions.run(
         executable = ctx.file._list_exports,
-        arguments = [tools["cc_toolchain"].nm_executable, script.path, wanted.path, ctx.files.headers[0].dirname] + [file.path for file in own],
-        inputs = own + ctx.files.headers,
+        arguments = [tools["cc_toolchain"].nm_executable, script.path, wanted.path, ctx.file._version.path, ctx.files.headers[0].dirname] + [file.path for file in own],
+        inputs = own + ctx.files.headers + [ctx.file._version],
         outputs = [script, wanted],
         mnemonic = "ListExports",
         use_default_shell_env = True,
@@ -112,6 +112,7 @@ shared_library = rule(
         "headers": attr.label(),
         "_list_exports": attr.label(default = Label(":list_exports"), allow_single_file = True),
         "_rebuilt": attr.label_list(default = _REBUILT.values()),
+        "_version": attr.label(default = Label("//base/util:version.h"), allow_single_file = True),
     },
     fragments = ["cpp"],
     toolchains = [TOOLCHAIN_TYPE],

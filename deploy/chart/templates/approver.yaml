@@ -1,14 +1,20 @@
-{{- $name := .Release.Name }}
+{{- $name := quote .Release.Name }}
 {{- $serving := ne .Values.serving.mode "none" }}
 {{- $clients := or .Values.machines.list .Values.machines.ca }}
 {{- if not (or $serving $clients) }}
 {{- fail "there is nothing to judge: set serving.mode, machines.list or machines.ca" }}
 {{- end }}
+{{- if and (ne .Values.serving.mode "prefixes") (or .Values.serving.ipPrefixes .Values.serving.regex) }}
+{{- fail "serving.ipPrefixes and serving.regex need serving.mode=prefixes" }}
+{{- end }}
+{{- if and (ne .Values.serving.mode "inventory") (regexMatch "(?m)^\\s*[^#\\s]" .Values.serving.inventory) }}
+{{- fail "serving.inventory needs serving.mode=inventory" }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ $name }}
-  namespace: {{ .Release.Namespace }}
+  namespace: {{ quote .Release.Namespace }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -48,7 +54,7 @@ metadata:
   name: {{ $name }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
 ---
 # The kubernetes Service is in the default namespace, and so are Events about CSRs.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -74,13 +80,13 @@ metadata:
   namespace: default
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ $name }}
-  namespace: {{ .Release.Namespace }}
+  namespace: {{ quote .Release.Namespace }}
 data:
   {{- if eq .Values.serving.mode "inventory" }}
   {{- toYaml (dict "inventory.yaml" .Values.serving.inventory) | nindent 2 }}
@@ -96,7 +102,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: {{ $name }}
-  namespace: {{ .Release.Namespace }}
+  namespace: {{ quote .Release.Namespace }}
 spec:
   replicas: {{ .Values.replicas }}
   selector:

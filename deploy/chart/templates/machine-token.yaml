@@ -20,7 +20,7 @@ stringData:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: mooring-machines
+  name: {{ $.Release.Name }}-machines
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:node-bootstrapper"}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:bootstrappers:mooring:machines"}
