@@ -22,8 +22,13 @@ filegroup(name = "empty")
 
 cc_toolchain(
     name = "clang",
+    all_files = ":empty",
+    compiler_files = ":empty",
+    dwp_files = ":empty",
+    linker_files = ":empty",
+    objcopy_files = ":empty",
+    strip_files = ":empty",
     toolchain_config = ":config",
-    **{{kind + "_files": ":empty" for kind in ["all", "compiler", "dwp", "linker", "objcopy", "strip"]}}
 )
 
 cc_toolchain_config(
