@@ -48,7 +48,7 @@ cc_toolchain_config(
     target_libc = "glibc",
     target_system_name = "aarch64-linux-gnu",
     tool_paths = {{tool: "/usr/lib/llvm-19/bin/" + program for tool, program in {{
-        "ar": "llvm-ar", "cpp": "clang-cpp", "gcc": "clang", "ld": "ld.lld", "nm": "llvm-nm",
+        "ar": "llvm-ar", "cpp": "clang-cpp", "gcc": "clang", "ld": "ld.lld", "llvm-cov": "llvm-cov", "nm": "llvm-nm",
         "objcopy": "llvm-objcopy", "objdump": "llvm-objdump", "strip": "llvm-strip",
     }}.items()}},
     toolchain_identifier = "arm64",
