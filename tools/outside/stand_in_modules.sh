@@ -2,6 +2,7 @@
 # Replaces the modules that Bazel 7 and Mooring take from the Bazel Central Registry, so that
 # MODULE.bazel can be tested without a network. Only rules_cc has content: Bazel's built-in rules.
 
+echo "common --noenable_workspace" >>.bazelrc
 modules=$PWD/../modules
 for module in apple_support buildozer platforms protobuf rules_cc rules_java rules_license rules_proto rules_python zlib; do
   mkdir -p "$modules/$module"
@@ -9,7 +10,8 @@ for module in apple_support buildozer platforms protobuf rules_cc rules_java rul
   touch "$modules/$module/BUILD"
   echo "common --override_module=$module=$modules/$module" >>.bazelrc
 done
-cp -r "$("$(dirname "${BASH_SOURCE[0]}")/../bazel" --max_idle_secs=1 info --noenable_bzlmod install_base)"/platforms "$modules"
+cp -r "$("$(dirname "${BASH_SOURCE[0]}")/../bazel" --max_idle_secs=1 info --noenable_bzlmod --enable_workspace install_base)"/platforms "$modules"
+echo 'use_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")' >>"$modules/platforms/MODULE.bazel"
 
 mkdir -p "$modules/rules_cc/cc/common"
 touch "$modules"/rules_cc/cc/{BUILD,common/BUILD}
