@@ -79,8 +79,9 @@ class PortForwardSession {
       if (found == forwards_.end()) continue;
       PipedStream& stream = found->second->stream;
       if (!client_.connection->Feed(stream, event->data)) return;
-      if (event->last) stream.EndInput();
+      // A handler must never take a reset for the orderly end of its input.
       if (event->type == Event::Type::kReset) stream.Close();
+      if (event->last) stream.EndInput();
     }
   }
 
