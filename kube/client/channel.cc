@@ -102,6 +102,8 @@ void Channel::OnTimeout(const Link& link) {
 void Channel::OnBreak(const Link& link, const absl::Status& status) {
   const Entry* entry = Find(link);
   if (entry == nullptr || link.connection().open()) return;
+  // The GOAWAY that goes with a 401 can overtake it, so the requests that it accepted must decide.
+  if (absl::IsAborted(status) && link.in_flight() > 1) return;
   if (!entry->answered) {
     needs_answer_ = true;
     ReportUnreachable(link, status);

@@ -327,6 +327,17 @@ TEST_F(ClientTest, EachWarningIsLoggedOnce) {
   EXPECT_THAT(warnings, ElementsAre(HasSubstr(R"(use \"v2\")")));
 }
 
+TEST_F(ChannelTest, AGoawayMeansUnreachableOnlyIfItLeavesNoRequestToBeAnswered) {
+  network.replies["/"] = {.status = 401, .delay = Seconds(1)};
+  network.replies["/late"] = {.failure = absl::AbortedError("refused"), .goaway = true};
+  Start();
+  const std::optional<Reply>& late = Start({.target = "/late"});
+  ASSERT_TRUE(loop.RunUntil([&] { return client->counts().contains({"GET", 0}); }, Seconds(1)));
+  EXPECT_THAT(Reasons(), IsEmpty());
+  ASSERT_TRUE(loop.RunUntil([&] { return late.has_value(); }, Minutes(1)));
+  EXPECT_THAT(Reasons(), ElementsAre("ApiServerUnreachable"));
+}
+
 TEST_F(ClientTest, AnIdleOrDestroyedClientLeavesNoWait) {
   network.refusing = true;
   EXPECT_FALSE(Call().ok());

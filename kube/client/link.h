@@ -59,6 +59,7 @@ class Link {
 
   const Endpoint& endpoint() const { return endpoint_; }
   const Connection& connection() const { return *connection_; }
+  int in_flight() const { return in_flight_; }
   // How long it has had no request in flight.
   absl::Duration unused_for() const;
 

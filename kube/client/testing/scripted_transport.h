@@ -27,6 +27,7 @@ class ScriptedTransport final : public kube::Transport {
     int pieces = 0;             // The body is this many bytes, which arrive one by one.
     absl::Duration piece_time;  // The time before each piece.
     absl::Status failure;       // If this is an error, it comes instead of the reply.
+    bool goaway = false;        // The connection takes no request after this one.
   };
 
   explicit ScriptedTransport(base::Loop& loop) : loop_(loop) {}
@@ -75,7 +76,7 @@ class ScriptedTransport final : public kube::Transport {
     }
     ~Connection() override { --network_.open_; }
 
-    bool open() const override { return true; }
+    bool open() const override { return !going_away_; }
     bool has_room() const override {
       return in_flight_ < (network_.http1 ? 1 : network_.max_streams);
     }
@@ -87,6 +88,7 @@ class ScriptedTransport final : public kube::Transport {
 
     base::Handle Send(kube::WireRequest request, kube::WireReader reader) override {
       const Reply reply = network_.replies[request.target];
+      going_away_ = going_away_ || reply.goaway;
       auto timers = std::make_shared<std::vector<base::Handle>>();
       absl::Duration at = network_.round_trip + std::min(reply.delay, kForever);
       if (reply.failure.ok()) {
@@ -119,6 +121,7 @@ class ScriptedTransport final : public kube::Transport {
     const int index_;
     base::MonoTime last_received_;
     int in_flight_ = 0;
+    bool going_away_ = false;
   };
 
   base::Loop& loop_;
