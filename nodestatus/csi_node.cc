@@ -18,6 +18,12 @@ constexpr char kMigratedPlugins[] =
     "kubernetes.io/aws-ebs,kubernetes.io/azure-disk,kubernetes.io/azure-file,kubernetes.io/cinder,"
     "kubernetes.io/gce-pd,kubernetes.io/portworx-volume,kubernetes.io/vsphere-volume";
 
+// An update with no entries would leave them as they are.
+void ClearManagedFields(api::ObjectMeta& metadata) {
+  metadata.clear_managed_fields();
+  metadata.add_managed_fields();
+}
+
 }  // namespace
 
 CsiNodeKeeper::CsiNodeKeeper(const WriterContext& context, Sources& sources, CsiDrivers& drivers,
@@ -35,13 +41,7 @@ CsiNodeKeeper::CsiNodeKeeper(const WriterContext& context, Sources& sources, Csi
            .remedy = RequestRemedy(context.view.name(), "update csinodes/" + context.view.name())}),
       pacer_(context.env, context.duplicates, waker_, "csinode-undone",
              "csinode " + context.view.name()),
-      node_changed_(context.view.Subscribe([this] {
-        // The CSINode needs the Node's UID, so a new Node must not wait for this source.
-        if (holding_ready_ && context_.view.current() && context_.view.node() == nullptr) {
-          sources_.Set(Rank::kBuiltIn, kPart, {.not_ready = {"the CSINode does not exist yet"}});
-        }
-        waker_.Soon();
-      })),
+      node_changed_(context.view.Subscribe([this] { waker_.Soon(); })),
       drivers_changed_(drivers.Subscribe([this] {
         ++drivers_generation_;
         waker_.Soon();
@@ -56,9 +56,16 @@ void CsiNodeKeeper::Check() {
   waker_.Soon();
 }
 
+void CsiNodeKeeper::CreateFirst() {
+  create_first_ = !context_.view.current() && must_read_ && !request_;
+}
+
 void CsiNodeKeeper::Reconcile() {
   const std::string& name = context_.view.name();
   const api::Node* node = context_.view.node();
+  // Any other creation needs the Node's UID, so a new Node must not wait for this source.
+  if (holding_ready_ && !create_first_ && context_.view.current() && node == nullptr)
+    sources_.Set(Rank::kBuiltIn, kPart, {.not_ready = {"the CSINode does not exist yet"}});
   // Until there is a Node, other waits explain why nothing works.
   if (node == nullptr) {
     watchdog_.Satisfy();
@@ -67,11 +74,12 @@ void CsiNodeKeeper::Reconcile() {
     watchdog_.Expect();
   }
   if (request_ || !retry_.Due()) return;
+  if (create_first_) return SendFirstCreation();
   if (must_read_) return Send(kube::Get(kube::kCsiNodes, name));
   if (node == nullptr) return;
 
   api::CsiNode wanted = stored_.value_or(api::CsiNode());
-  FieldChanges changes = ApplyTo(wanted, *node);
+  FieldChanges changes = ApplyTo(wanted, node);
   pacer_.Observe(changes);
   if (changes.empty() || pacer_.holding_back()) {
     retry_.Succeeded();
@@ -81,16 +89,37 @@ void CsiNodeKeeper::Reconcile() {
   if (!pacer_.Due()) return;
   pacer_.NoteSent();
   watchdog_.Expect();
+  // As on the Lease, the record of who manages each field would be half of every later reply.
+  if (stored_ && stored_->metadata().owner_references().empty())
+    ClearManagedFields(*wanted.mutable_metadata());
   Send(
       stored_ ? kube::Update(kube::kCsiNodes, name, wanted) : kube::Create(kube::kCsiNodes, wanted),
       std::move(changes));
 }
 
-FieldChanges CsiNodeKeeper::ApplyTo(api::CsiNode& csi_node, const api::Node& node) const {
+void CsiNodeKeeper::SendFirstCreation() {
+  api::CsiNode wanted;
+  ApplyTo(wanted, nullptr);
+  request_ = kube::Send<api::CsiNode>(context_.client, kube::Create(kube::kCsiNodes, wanted),
+                                      [this](absl::StatusOr<api::CsiNode> reply) {
+                                        create_first_ = false;
+                                        // After any error, the usual read comes next.
+                                        if (reply.ok()) {
+                                          stored_ = *std::move(reply);
+                                          must_read_ = false;
+                                          ReleaseReady();
+                                        }
+                                        waker_.Soon();
+                                        request_.Reset();
+                                      });
+}
+
+FieldChanges CsiNodeKeeper::ApplyTo(api::CsiNode& csi_node, const api::Node* node) const {
   FieldChanges changes;
   api::ObjectMeta& metadata = *csi_node.mutable_metadata();
   metadata.set_name(context_.view.name());
-  if (SetOwner(node, metadata)) changes["metadata.ownerReferences"] = node.metadata().uid();
+  if (node != nullptr && SetOwner(*node, metadata))
+    changes["metadata.ownerReferences"] = node->metadata().uid();
   std::string& migrated = (*metadata.mutable_annotations())[kMigratedAnnotation];
   if (migrated != kMigratedPlugins)
     changes[absl::StrCat("metadata.annotations.", kMigratedAnnotation)] = kMigratedPlugins;

@@ -24,18 +24,23 @@ class CsiNodeKeeper {
 
   // Reads the CSINode again. The keeper calls this itself after `max_check_interval`.
   void Check();
+  // Makes the first request a creation instead of a read, so that a new Node can be Ready at once.
+  // The CSINode then gets its owner afterwards. This does nothing once the server has answered.
+  void CreateFirst();
 
  private:
   void Reconcile();
-  FieldChanges ApplyTo(api::CsiNode& csi_node, const api::Node& node) const;
+  FieldChanges ApplyTo(api::CsiNode& csi_node, const api::Node* node) const;
   void Send(kube::Request request, FieldChanges changes = {});
   void OnReply(absl::StatusOr<api::CsiNode> reply, const FieldChanges& changes);
+  void SendFirstCreation();
   void ReleaseReady();
 
   const WriterContext context_;
   Sources& sources_;
   CsiDrivers& drivers_;
   const absl::Duration max_check_interval_;
+  bool create_first_ = false;  // It stays set while that creation is in flight.
   bool must_read_ = true;
   std::optional<api::CsiNode> stored_;  // The server's copy. Unset if there is no CSINode.
   bool holding_ready_ = true;

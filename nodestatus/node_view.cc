@@ -56,6 +56,7 @@ void NodeView::OnInformerChanged() {
 }
 
 void NodeView::NoteReply(api::Node node, const std::string& version_at_send) {
+  if (informer_.Resume(&node)) return;
   // The watch can overtake a reply, with a later version or with the Node's deletion.
   if (WasDeleted(node)) return MarkStale();
   const bool overtaken = present_ && version() != version_at_send &&

@@ -62,6 +62,7 @@ void NodeWriter::Send(std::string patch, absl::string_view subresource,
 }
 
 void NodeWriter::OnError(const absl::Status& error) {
+  context_.view.NoteFailure();
   watchdog_.NoteError(error);
   retry_.Failed();
   // Only a plain refusal shows that the patch has not landed and that the view is still right.

@@ -19,7 +19,8 @@ namespace {
 class PresenceImpl final : public Presence {
  public:
   explicit PresenceImpl(Wiring wiring)
-      : sources_(wiring.env.loop),
+      : register_node_(wiring.config.register_node),
+        sources_(wiring.env.loop),
         view_(wiring.env, wiring.client, wiring.informer),
         duplicates_(wiring.env, view_.name(), wiring.config.node_lease_duration),
         context_{wiring.env, wiring.client, view_, duplicates_},
@@ -57,6 +58,9 @@ class PresenceImpl final : public Presence {
   void SetFacts(Rank rank, const std::string& source, Facts facts) override {
     sources_.Set(rank, source, std::move(facts));
   }
+  void ExpectNewNode() override {
+    if (register_node_) csi_node_.CreateFirst();
+  }
   absl::Status AddCsiDriver(const CsiDriver& driver) override {
     return drivers_.Add(driver, view_.node());
   }
@@ -81,6 +85,7 @@ class PresenceImpl final : public Presence {
   }
 
  private:
+  const bool register_node_;
   base::Signal<> changed_;
   Sources sources_;
   CsiDrivers drivers_;

@@ -88,6 +88,7 @@ void Registrar::Reconcile() {
   watchdog_.Expect();
   if (wiring_.sources.gathering() || !retry_.Due()) return;
   create_sent_ = true;
+  view_.PauseWatch();
   request_ = kube::Send<api::Node>(
       wiring_.context.client, kube::Create(kube::kNodes, NewNode()),
       [this, version = view_.version()](const absl::StatusOr<api::Node>& reply) {
@@ -183,6 +184,7 @@ void Registrar::OnCreated(const absl::StatusOr<api::Node>& node,
     OnFound(*node);
     return wiring_.status.Created(*node);
   }
+  view_.NoteFailure();
   retry_.Failed();
   // Unless the server has refused it, the request may have created the Node.
   const bool refused = kube::HttpStatus(node.status()) / 100 == 4;

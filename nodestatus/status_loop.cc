@@ -97,6 +97,7 @@ void StatusLoop::Reconcile() {
   }
   wanted_.PrepareToSend(status, now);
   sent_heartbeat_ = ReadyHeartbeat(status);
+  if (periodic) wiring_.context.view.PauseWatch();
   writer_.Send(StatusPatch(*node, status), "status",
                [this, before = node->status(), status, periodic](const api::Node& written) {
                  unsupported_changes_ = StatusChanges(written.status(), status);

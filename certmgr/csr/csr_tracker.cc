@@ -17,6 +17,9 @@ using Answer = CsrTracker::Answer;
 // The reason for a refusal ends up in a file, an Event and a condition of the Node.
 constexpr size_t kMaxReasonSize = 512;
 constexpr absl::Duration kRelistDelay = absl::Seconds(25);
+// An early watch follows the filing by this fraction of a round trip. On a slow link, an automatic
+// approver and the signer have finished by then, so the CSR comes once and not three times.
+constexpr double kEarlyWatchLag = 1.0 / 6;
 
 const api::CsrCondition* FindTrue(const api::Csr& csr, absl::string_view type) {
   for (const api::CsrCondition& condition : csr.status().conditions()) {
@@ -61,7 +64,8 @@ void CsrTracker::Reconcile() {
   }
   sent_ = *csr;
   asked_time_ = false;
-  work_ = kube::Send<api::Csr>(*requester_.client, kube::Create(kube::kCsrs, sent_),
+  work_ = kube::Send<api::Csr>(*requester_.client,
+                               kube::WithMetadataReply(kube::Create(kube::kCsrs, sent_)),
                                [this](const absl::StatusOr<api::Csr>& reply) {
                                  OnFiled(reply);
                                  work_.Reset();
@@ -92,7 +96,7 @@ void CsrTracker::OnFiled(const absl::StatusOr<api::Csr>& reply) {
   resumed_ = absl::IsAlreadyExists(reply.status());
   if (resumed_) {
     env_.log.Info("Resuming a certificate signing request", {{"csr", name_}});
-    return Watch("");
+    return ListAndWatch();
   }
   if (!reply.ok()) {
     retry_.Failed();
@@ -104,17 +108,17 @@ void CsrTracker::OnFiled(const absl::StatusOr<api::Csr>& reply) {
                  {"names", ListAlternativeNames(request_.names)}});
   filed_ = true;
   if (!informer_) StartInformer(reply->metadata().resource_version());
-  OnSeen(seen && seen->metadata().uid() == reply->metadata().uid() ? *seen : *reply);
+  OnSeen(seen && seen->metadata().uid() == reply->metadata().uid() ? *seen : sent_);
   // Heartbeats reveal a restore of etcd only if it undoes one of them, so an early one needs a
   // list.
   relist_ = env_.loop.After(kRelistDelay, [this] {
-    if (filed_ && !answer_) Watch("");
+    if (filed_ && !answer_) ListAndWatch();
   });
 }
 
-void CsrTracker::Watch(const std::string& resource_version) {
+void CsrTracker::ListAndWatch() {
   filed_ = true;
-  StartInformer(resource_version);
+  StartInformer("");
 }
 
 void CsrTracker::StartInformer(const std::string& resource_version) {
@@ -135,7 +139,8 @@ void CsrTracker::StartInformer(const std::string& resource_version) {
   informer_.emplace(env_, *requester_.client,
                     kube::ReflectOptions{.resource = kube::kCsrs,
                                          .field_selector = "metadata.name=" + name_,
-                                         .resource_version = resource_version},
+                                         .resource_version = resource_version,
+                                         .hold_back = filed_ ? 0 : kEarlyWatchLag},
                     std::move(callbacks));
 }
 

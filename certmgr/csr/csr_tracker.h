@@ -49,8 +49,8 @@ class CsrTracker {
   };
 
   // `changed` is called when wait() or answer() changes, and must not destroy the tracker.
-  // `machine_directory` is as for CsrSigner. An `urgent` CSR is watched from before it is filed,
-  // which saves a round trip and costs one more copy of the CSR on the wire.
+  // `machine_directory` is as for CsrSigner. An `urgent` CSR is watched without waiting for the
+  // reply to its filing, which saves a round trip.
   CsrTracker(base::Env& env, Requester requester, CsrTemplate request,
              const std::string& machine_directory, bool urgent, std::function<void()> changed);
   CsrTracker(const CsrTracker&) = delete;
@@ -69,7 +69,7 @@ class CsrTracker {
   void AskTime();
   void JudgeUnapproved();
   void OnFiled(const absl::StatusOr<api::Csr>& reply);
-  void Watch(const std::string& resource_version);
+  void ListAndWatch();
   void StartInformer(const std::string& resource_version);
   void OnSeen(const api::Csr& csr);
   void OnDeleted();

@@ -75,4 +75,10 @@ Request Delete(const Resource& resource, absl::string_view name) {
   return {.method = "DELETE", .target = ObjectPath(resource, name)};
 }
 
+Request WithMetadataReply(Request request) {
+  request.accept =
+      absl::StrCat(kProtobuf, ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1,", kProtobuf);
+  return request;
+}
+
 }  // namespace mooring::kube

@@ -47,6 +47,8 @@ Request Update(const Resource& resource, absl::string_view name,
 Request Patch(const Resource& resource, absl::string_view name, std::string json,
               absl::string_view subresource = "");
 Request Delete(const Resource& resource, absl::string_view name);
+// Asks for a reply that has only the object's metadata. It decodes as the object's own type does.
+Request WithMetadataReply(Request request);
 
 // Calls the server and decodes the reply: Send<api::Node>(client, Get(kNodes, name), done).
 template <typename T>

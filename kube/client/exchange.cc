@@ -88,6 +88,10 @@ void Exchange::Begin() {
   attempt_->channel = channel;
   attempt_->link = channel->Acquire(request_.urgent || callbacks_->data);
   if (!attempt_->link) return AwaitLink(*channel);
+  if (request_.hold_back > 0 && !std::exchange(held_back_, true)) {
+    attempt_->link = nullptr;
+    return Schedule(round_trip_.get() * request_.hold_back, [this] { Begin(); });
+  }
   attempt_->token = channel->token();
   const absl::Status valid = Validate(request_, attempt_->token);
   if (valid.ok()) return Send(channel->credential());

@@ -100,6 +100,7 @@ class Exchange {
   const std::shared_ptr<const Callbacks> callbacks_;
   const base::MonoTime start_;
   base::MonoTime last_progress_;
+  bool held_back_ = false;
   int attempts_ = 0;
   int broken_connections_ = 0;
   absl::Status last_error_;

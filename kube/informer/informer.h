@@ -11,7 +11,6 @@
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "base/env/env.h"
-#include "base/event/handle.h"
 #include "kube/client/client.h"
 #include "kube/informer/reflector.h"
 
@@ -52,7 +51,7 @@ class Informer {
   Informer(base::Env& env, Client& client, ReflectOptions options, Callbacks callbacks)
       : log_(env.log), kind_(options.resource.kind), callbacks_(std::move(callbacks)) {
     options.json = std::is_same_v<T, JsonObject>;
-    reflector_ = Reflect(
+    reflector_ = Reflector::Start(
         env, client, options,
         {.listing = [this] { BeginList(); },
          .listed = [this] { EndList(); },
@@ -72,6 +71,19 @@ class Informer {
   }
   // Why the last list or watch failed, or OK.
   const absl::Status& health() const { return health_; }
+
+  // These are for an informer of one object; see Reflector::Pause. `reply` is null if the write
+  // failed. Resume returns whether it has given the reply to `changed`.
+  void Pause() { reflector_->Pause(); }
+  bool Resume(const std::string& key, const T* reply) {
+    // Controllers edit a new object several times in a row.
+    const bool is_new = !Contains(key);
+    const std::string version = reply == nullptr ? "" : reply->metadata().resource_version();
+    if (!reflector_->Resume(version, /*list=*/is_new) || reply == nullptr) return false;
+    keys_.insert(key);
+    callbacks_.changed(key, *reply);
+    return true;
+  }
 
  private:
   enum class Source { kList, kWatchChange, kWatchDeletion };
@@ -127,7 +139,7 @@ class Informer {
   bool listing_ = false;
   bool synced_ = false;
   absl::Status health_;
-  base::Handle reflector_;
+  std::unique_ptr<Reflector> reflector_;
 };
 
 }  // namespace mooring::kube

@@ -43,6 +43,11 @@ class NodeInformer {
     return changed_.Subscribe(std::move(changed));
   }
 
+  // A writer calls these around a write, so that the Node crosses the link once and not twice.
+  // `reply` is null if the write failed. Resume returns whether the reply has become the copy.
+  void Pause() { informer_.Pause(); }
+  bool Resume(const api::Node* reply) { return informer_.Resume(name_, reply); }
+
  private:
   void Replace(std::shared_ptr<const api::Node> node);
   void ReportHealth(const absl::Status& status);

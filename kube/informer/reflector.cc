@@ -1,10 +1,8 @@
 // The reflector has three states, and `version_` tells the first from the others:
 //
 //   listing    It has no resource version, so it reads the whole collection.
-//   watching   It watches from its version. A watch that ends is resumed from the last event,
-//   unless
-//              the version has expired or etcd may have been restored in the meantime. Then it
-//              lists.
+//   watching   It watches from its version. A watch that ends is resumed from the last event. If
+//              the version has expired, or etcd may have been restored meanwhile, it lists instead.
 //   polling    etcd was restored, but the API server was not restarted. Its watch cache is ahead of
 //              etcd and would replay lost history, so the reflector lists every kPollInterval until
 //              that ends.
@@ -41,6 +39,9 @@ constexpr absl::Duration kUnpingedWatch = absl::Seconds(20);
 constexpr absl::Duration kShortWatch = absl::Seconds(5);
 constexpr absl::Duration kNotCurrentLimit = absl::Seconds(30);
 constexpr absl::Duration kPollInterval = absl::Seconds(10);
+constexpr absl::Duration kMaxPause = absl::Seconds(1);
+// The API server sends a bookmark once a minute.
+constexpr absl::Duration kMaxSilence = absl::Seconds(75);
 
 std::string Describe(const ReflectOptions& options) {
   const std::string& selector = options.field_selector;
@@ -57,10 +58,10 @@ Wait NotCurrent(const ReflectOptions& options) {
                                  "any proxy on the way")};
 }
 
-class Reflector {
+class ReflectorImpl final : public Reflector {
  public:
-  Reflector(base::Env& env, Client& client, const ReflectOptions& options,
-            ReflectCallbacks callbacks)
+  ReflectorImpl(base::Env& env, Client& client, const ReflectOptions& options,
+                ReflectCallbacks callbacks)
       : env_(env),
         client_(client),
         collection_{.resource = options.resource,
@@ -71,6 +72,7 @@ class Reflector {
         watch_while_listing_(options.watch_while_listing),
         show_wait_(options.show_wait),
         callbacks_(std::move(callbacks)),
+        hold_back_(options.hold_back),
         watchdog_(env, "watch " + Describe(options), NotCurrent(options),
                   options.wait_dependencies),
         detector_(env.loop, client, collection_, [this] { OnRestoreSuspected(); }),
@@ -79,6 +81,25 @@ class Reflector {
     SetVersion(options.resource_version);
     watchdog_.Expect(NotCurrentLimit());
     waker_.Soon();
+  }
+
+  void Pause() override {
+    const base::MonoTime now = env_.loop.Mono();
+    const std::optional<base::MonoTime> heard = std::exchange(last_heard_, std::nullopt);
+    if (version_.empty() || list_ || !heard || now - *heard > kMaxSilence) return;
+    pause_end_ = now + client_.AllowForLink(kMaxPause);
+    watch_.reset();
+    watchdog_.Expect(NotCurrentLimit());
+    waker_.Soon();
+  }
+
+  bool Resume(const std::string& version, bool list) override {
+    if (!std::exchange(pause_end_, std::nullopt)) return false;
+    waker_.Soon();
+    if (version_.empty() || VersionNumber(version) <= VersionNumber(version_)) return false;
+    SetVersion(version);
+    if (list) SetVersion("");
+    return true;
   }
 
  private:
@@ -110,7 +131,11 @@ class Reflector {
 
   void Reconcile() {
     if (watch_ || !retry_.Due()) return;
-    if (!version_.empty()) return Watch();
+    if (!version_.empty()) {
+      if (pause_end_ && env_.loop.Mono() < *pause_end_) return waker_.At(*pause_end_);
+      pause_end_.reset();
+      return Watch();
+    }
     if (list_) return;
     if (next_poll_ && env_.loop.Mono() < *next_poll_) return waker_.At(*next_poll_);
     list_ = std::make_unique<Listing>();
@@ -167,6 +192,7 @@ class Reflector {
       return Fail(status);
     }
     furthest_list_ = SIZE_MAX;
+    last_heard_ = env_.loop.Mono();
     if (restore_suspected_) {
       ChooseWatchOrPoll(*list);
     } else if (!watch_while_listing_) {
@@ -222,6 +248,7 @@ class Reflector {
         absl::StrCat("watch=true", bookmarks, "&resourceVersion=", base::PercentEncode(version_),
                      "&timeoutSeconds=", absl::ToInt64Seconds(length)));
     request.timeout = length + client_.AllowForLink(kWatchGrace);
+    request.hold_back = std::exchange(hold_back_, 0);
     watch_ = std::make_unique<Watching>(Watching{.frames = WatchFrames(collection_.json),
                                                  .planned_end = env_.loop.Mono() + length});
     watch_->request = client_.Stream(
@@ -246,6 +273,7 @@ class Reflector {
       if (event.resource_version.empty())
         return absl::DataLossError("a watch event has no resource version");
       SetVersion(event.resource_version);
+      last_heard_ = env_.loop.Mono();
       OnWatchProved();
       if (event.type == WatchEvent::Type::kChanged) Notify(callbacks_.changed, event.object);
       if (event.type == WatchEvent::Type::kDeleted) Notify(callbacks_.deleted, event.object);
@@ -321,10 +349,13 @@ class Reflector {
   const bool watch_while_listing_;
   const bool show_wait_;
   const ReflectCallbacks callbacks_;
+  double hold_back_;
   std::string version_;         // Where to watch from. It is empty while a list is needed.
   uint64_t last_position_ = 0;  // The latest version that a list or a watch gave.
   bool restore_suspected_ = false;
   std::optional<base::MonoTime> next_poll_;  // Set while polling.
+  std::optional<base::MonoTime> last_heard_;  // The last list or event, unless a pause followed.
+  std::optional<base::MonoTime> pause_end_;
   bool failing_ = false;
   int failed_watches_ = 0;    // Watches in a row that never proved to work.
   size_t furthest_list_ = 0;  // In bytes. It is SIZE_MAX once a list is complete.
@@ -339,9 +370,10 @@ class Reflector {
 
 }  // namespace
 
-base::Handle Reflect(base::Env& env, Client& client, const ReflectOptions& options,
-                     ReflectCallbacks callbacks) {
-  return base::Handle::Own(std::make_unique<Reflector>(env, client, options, std::move(callbacks)));
+std::unique_ptr<Reflector> Reflector::Start(base::Env& env, Client& client,
+                                            const ReflectOptions& options,
+                                            ReflectCallbacks callbacks) {
+  return std::make_unique<ReflectorImpl>(env, client, options, std::move(callbacks));
 }
 
 }  // namespace mooring::kube

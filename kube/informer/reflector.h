@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -8,7 +9,6 @@
 #include "absl/strings/string_view.h"
 #include "base/env/env.h"
 #include "base/env/wait_reasons.h"
-#include "base/event/handle.h"
 #include "kube/api/api.h"
 #include "kube/client/client.h"
 
@@ -24,6 +24,8 @@ struct ReflectOptions {
   bool json = false;
   // A caller that already has the state at some version sets this, to skip the first list.
   std::string resource_version;
+  // Request::hold_back for the watch from that version.
+  double hold_back = 0;
   // Opens the watch as soon as a list begins, so that changes need not wait for a long list. It
   // takes a second stream.
   bool watch_while_listing = false;
@@ -50,10 +52,22 @@ struct ReflectCallbacks {
   std::function<void(absl::string_view object)> list_item;
 };
 
-// Lists and then watches, for as long as the handle lives. It keeps no objects. It lists again
-// when etcd may have been restored, and shows the wait WatchNotCurrent when it has had no working
-// watch for 30 s.
-base::Handle Reflect(base::Env& env, Client& client, const ReflectOptions& options,
-                     ReflectCallbacks callbacks);
+// Lists and then watches. It keeps no objects. It lists again when etcd may have been restored, and
+// shows the wait WatchNotCurrent when it has had no working watch for 30 s.
+class Reflector {
+ public:
+  static std::unique_ptr<Reflector> Start(base::Env& env, Client& client,
+                                          const ReflectOptions& options,
+                                          ReflectCallbacks callbacks);
+  virtual ~Reflector() = default;
+
+  // Closes the watch of a single object for a moment, so that a write of that object comes back
+  // only as its reply. This does nothing unless the server has sent something lately, because a
+  // write that does not come back is also what reveals a watch that has stalled.
+  virtual void Pause() = 0;
+  // Ends the pause. Returns true if the watch skips to `version`, in which case the owner must take
+  // the object from the reply. With `list`, one list then replaces the events that have followed.
+  virtual bool Resume(const std::string& version, bool list) = 0;
+};
 
 }  // namespace mooring::kube

@@ -31,6 +31,8 @@ struct Request {
   bool fixed_timeout = false;
   // For heartbeats. When the connections are full, this request is the first to get a place.
   bool urgent = false;
+  // Once there is a connection, the request waits for this fraction of a round trip.
+  double hold_back = 0;
   // A call whose reply is larger is cancelled, and fails with DataLoss. Streams have no limit.
   size_t max_reply_size = size_t{64} << 20;
 };
