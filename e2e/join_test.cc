@@ -70,10 +70,11 @@ STORY(Join, AFreshNodeBecomesReadyWithBothCertificates) {
   EXPECT_EQ(node.Condition("PIDPressure")["reason"].str(), "KubeletHasSufficientPID");
   EXPECT_EQ(ReportedPort(node), node.port());
 
-  for (const Json& owned : {node.Lease(), node.CsiNode()}) {
-    EXPECT_EQ(owned["metadata"]["ownerReferences"].Find("kind", "Node")["uid"],
-              object["metadata"]["uid"]);
-  }
+  const auto owned = [&object](const Json& other) {
+    return other["metadata"]["ownerReferences"].Find("kind", "Node")["uid"] ==
+           object["metadata"]["uid"];
+  };
+  Await("the owners", [&] { return owned(node.Lease()) && owned(node.CsiNode()); });
   EXPECT_EQ(node.ClientCsrs().size(), 1U);
   EXPECT_EQ(node.ServingCsrs().size(), 1U);
   EXPECT_EQ(node.ServedCertificate().names.ip_addresses, (Strings{node.address(), v6}));

@@ -43,7 +43,7 @@ absl::StatusOr<std::shared_ptr<Group>> Group::ForManyAgents(LogSink log, FleetOp
 
 absl::Status Group::StartLoop(base::LoopOptions options) {
   MOORING_ASSIGN(loop_, base::RealLoop::Start(std::move(options)));
-  transport_ = kube::NewRealTransport(*loop_);
+  transport_ = kube::NewRealTransport(*loop_, fleet_.index_headers);
   return absl::OkStatus();
 }
 

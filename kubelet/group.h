@@ -23,6 +23,7 @@ class Group final : public AgentGroup {
     // Gives each Agent its file system, which the Agent then neither checks nor locks.
     std::function<std::shared_ptr<base::Files>()> files;
     bool watch_directories = true;
+    bool index_headers = true;  // As for kube::StartHttp2.
     // Called on the loop as each Agent starts. The handle is destroyed before the Member.
     std::function<base::Handle(Member&)> observe;
   };

@@ -31,7 +31,6 @@ absl::StatusOr<std::unique_ptr<RunningAgent>> RunningAgent::Open(Wiring wiring) 
 }
 
 void RunningAgent::Begin(std::function<void()> node_deleted) {
-  base::RealLoop& loop = loop_;
   const auto& [group, gateway, options, config, client_ca, hooks, hook_runner] = wiring_;
   const base::Logger& log = hook_runner.log();
   log.Info("Starting",
@@ -40,7 +39,7 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
   for (const std::string& warning : options.warnings) log.Warning(warning);
 
   env_ = std::make_unique<base::Env>(
-      loop, cert_dir_ ? cert_dir_->files() : group.fleet().files(), base::RandomKeys(), log,
+      loop_, cert_dir_ ? cert_dir_->files() : group.fleet().files(), base::RandomKeys(), log,
       base::KeyStoreConfig{options.key_store, options.custom_key_store, options.cert_dir});
   member_ = std::make_unique<Member>(Member::Wiring{.env = *env_,
                                                     .transport = group.transport(),
@@ -55,7 +54,7 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
   nodestatus::Presence& presence = member_->presence();
   if (!options.container_runtime_endpoint.empty()) {
     work_.push_back(
-        MonitorRuntime(*env_, loop, member_->informer(),
+        MonitorRuntime(*env_, loop_, member_->informer(),
                        {options.container_runtime_endpoint, options.image_service_endpoint},
                        [&presence](Facts facts) {
                          presence.SetFacts(nodestatus::Rank::kBuiltIn, "runtime", std::move(facts));
@@ -64,14 +63,14 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
   if (!options.accept_pods)
     work_.push_back(WarnOfStrayPods(*env_, member_->client(), presence, options.node_name));
   if (options.enable_csi_plugins) {
-    work_.push_back(WatchCsiPlugins(*env_, loop, presence, options.root_dir));
+    work_.push_back(WatchCsiPlugins(*env_, loop_, presence, options.root_dir));
   } else {
     member_->presence().CsiDriversKnown();
   }
   StreamHandlers stream_handlers = hooks.streams;
   if (options.enable_control_api) {
     work_.push_back(control::Serve(
-        {.loop = loop,
+        {.loop = loop_,
          .root_dir = options.root_dir,
          .lease_duration = options.node_lease_duration,
          .env = *env_,

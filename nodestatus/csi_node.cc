@@ -34,11 +34,13 @@ CsiNodeKeeper::CsiNodeKeeper(const WriterContext& context, Sources& sources, Csi
       max_check_interval_(max_check_interval),
       waker_(context.env.loop, [this] { Reconcile(); }),
       retry_(context.env.loop, context.client, waker_),
-      watchdog_(
-          context.env, context.client, kPart,
-          {.reason = base::Reason("CsiNodeNotWritten"),
-           .message = "cannot read or write CSINode " + context.view.name(),
-           .remedy = RequestRemedy(context.view.name(), "update csinodes/" + context.view.name())}),
+      watchdog_(context.env, context.client, kPart,
+                [this] {
+                  return Wait{.reason = base::Reason("CsiNodeNotWritten"),
+                              .message = "cannot read or write CSINode " + context_.view.name(),
+                              .remedy = RequestRemedy(context_.view.name(),
+                                                      "update csinodes/" + context_.view.name())};
+                }),
       pacer_(context.env, context.duplicates, waker_, "csinode-undone",
              "csinode " + context.view.name()),
       node_changed_(context.view.Subscribe([this] { waker_.Soon(); })),

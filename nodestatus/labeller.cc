@@ -36,11 +36,15 @@ Labeller::Labeller(const WriterContext& context, Sources& sources, CsiDrivers& d
       config_(config),
       waker_(context.env.loop, [this] { Reconcile(); }),
       writer_(context, waker_, "node-labels",
-              {.reason = base::Reason("LabelsNotApplied"),
-               .message = "cannot write the Node's labels and annotations",
-               .remedy = "if the error names a label, remove it from --node-labels or from its "
-                         "source; otherwise " +
-                         RequestRemedy(view_.name(), "patch nodes/" + view_.name())}),
+              [this] {
+                return Wait{
+                    .reason = base::Reason("LabelsNotApplied"),
+                    .message = "cannot write the Node's labels and annotations",
+                    .remedy =
+                        "if the error names a label, remove it from --node-labels or from its "
+                        "source; otherwise " +
+                        RequestRemedy(view_.name(), "patch nodes/" + view_.name())};
+              }),
       node_changed_(view_.Subscribe([this] { waker_.Soon(); })),
       facts_changed_(sources.Subscribe([this] { waker_.Soon(); })),
       drivers_changed_(drivers.Subscribe([this] { waker_.Soon(); })) {}

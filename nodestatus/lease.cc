@@ -40,12 +40,15 @@ LeaseKeeper::LeaseKeeper(const WriterContext& context, absl::Duration duration,
       due_(renewed_at_),
       waker_(context.env.loop, [this] { Reconcile(); }),
       retry_(context.env.loop, context.client, waker_),
-      watchdog_(
-          context.env, context.client, "lease",
-          {.reason = base::Reason("LeaseNotRenewed"),
-           .message = "cannot renew Lease kube-node-lease/" + context.view.name(),
-           .remedy = RequestRemedy(context.view.name(), "update leases/" + context.view.name() +
-                                                            " -n kube-node-lease")}),
+      watchdog_(context.env, context.client, "lease",
+                [this] {
+                  return Wait{
+                      .reason = base::Reason("LeaseNotRenewed"),
+                      .message = "cannot renew Lease kube-node-lease/" + context_.view.name(),
+                      .remedy = RequestRemedy(
+                          context_.view.name(),
+                          "update leases/" + context_.view.name() + " -n kube-node-lease")};
+                }),
       pacer_(context.env, context.duplicates, waker_, "lease-undone",
              "lease " + context.view.name() + " -n kube-node-lease"),
       node_changed_(context.view.Subscribe([this] { waker_.Soon(); })) {}

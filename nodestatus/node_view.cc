@@ -22,19 +22,27 @@ NodeView::NodeView(base::Env& env, kube::Client& client, kube::NodeInformer& inf
       informer_(informer),
       waker_(env.loop, [this] { Read(); }),
       retry_(env.loop, client, waker_),
-      watchdog_(env, client, "node-read",
-                {.reason = base::Reason("NodeNotRead"),
-                 .message = "cannot read Node " + name(),
-                 .remedy = "check the node's permission (kubectl auth can-i get nodes/" + name() +
-                           " --as=system:node:" + name() +
-                           " --as-group=system:nodes) and the API server's health (kubectl get "
-                           "--raw /readyz?verbose)"}),
+      watchdog_(
+          env, client, "node-read",
+          [this] {
+            return Wait{
+                .reason = base::Reason("NodeNotRead"),
+                .message = "cannot read Node " + name(),
+                .remedy = "check the node's permission (kubectl auth can-i get nodes/" + name() +
+                          " --as=system:node:" + name() +
+                          " --as-group=system:nodes) and the API server's health (kubectl get "
+                          "--raw /readyz?verbose)"};
+          }),
       watch_trails_(env, "node-watch-trails",
-                    {.reason = base::Reason("WatchNotCurrent"),
-                     .message = "the watch of Node " + name() +
-                                " has not brought this node's own write after 30s",
-                     .remedy = "check the API server's load (kubectl get --raw '/readyz?verbose') "
-                               "and any proxy that buffers replies"}),
+                    [this] {
+                      return Wait{
+                          .reason = base::Reason("WatchNotCurrent"),
+                          .message = "the watch of Node " + name() +
+                                     " has not brought this node's own write after 30s",
+                          .remedy =
+                              "check the API server's load (kubectl get --raw '/readyz?verbose') "
+                              "and any proxy that buffers replies"};
+                    }),
       informer_changed_(informer.Subscribe([this] { OnInformerChanged(); })) {}
 
 void NodeView::OnInformerChanged() {
@@ -50,8 +58,6 @@ void NodeView::OnInformerChanged() {
   informer_version_ = node->metadata().resource_version();
   if (went_back || WasDeleted(*node)) return MarkStale();
   if (IsOlder(informer_version_, version())) return ExpectWatchToCatchUp();
-  watch_deadline_.Reset();
-  watch_trails_.Satisfy();
   Adopt(informer_.shared_node());
 }
 
@@ -73,6 +79,10 @@ bool NodeView::WasDeleted(const api::Node& node) const {
 void NodeView::Adopt(std::shared_ptr<const api::Node> node) {
   last_seen_ = std::move(node);
   present_ = true;
+  if (version() == informer_version_) {
+    watch_deadline_.Reset();
+    watch_trails_.Satisfy();
+  }
   changed_.Emit();
 }
 

@@ -6,7 +6,7 @@
 
 namespace mooring::nodestatus {
 NodeWriter::NodeWriter(const WriterContext& context, base::Waker& waker, const std::string& part,
-                       Wait overdue)
+                       std::function<Wait()> overdue)
     : context_(context),
       waker_(waker),
       pacer_(context.env, context.duplicates, waker, part + "-undone",

@@ -20,7 +20,7 @@ class NodeWriter {
  public:
   // `overdue` is the wait to show, under `part`, while the patches fail.
   NodeWriter(const WriterContext& context, base::Waker& waker, const std::string& part,
-             Wait overdue);
+             std::function<Wait()> overdue);
 
   // Starts a round. Returns the Node to compare with, or null if there is no current copy or a
   // patch is in flight.

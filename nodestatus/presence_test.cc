@@ -31,6 +31,10 @@ class PresenceTest : public testing::Test {
     ASSERT_TRUE(ours_.presence().state().ready);
   }
   api::Node Node() const { return server_.Find<api::Node>(kube::kNodes, "n").value(); }
+  std::string CsiNodeOwner() const {
+    const api::CsiNode csi_node = server_.Find<api::CsiNode>(kube::kCsiNodes, "n").value();
+    return csi_node.metadata().owner_references().at(0).uid();
+  }
   void EditNode(const std::function<void(api::Node&)>& edit) {
     server_.Edit<api::Node>(kube::kNodes, "n", edit);
   }
@@ -71,6 +75,45 @@ TEST_F(Registration, AnUnschedulableNodeIsCreatedCordoned) {
   Join();
   EXPECT_TRUE(Node().spec().unschedulable());
   EXPECT_TRUE(kube::HasTaint(Node(), "node.kubernetes.io/unschedulable"));
+}
+
+TEST_F(Registration, ANodeThatIsExpectedToBeNewIsCreatedReadyAfterItsCsiNode) {
+  ours_.Start();
+  ours_.presence().ExpectNewNode();
+  ASSERT_TRUE(loop_.RunUntil([&] { return !server_.Names(kube::kNodes).empty(); }, Seconds(5)));
+  EXPECT_EQ(kube::FindCondition(Node(), "Ready")->status(), "True");
+  EXPECT_EQ(server_.Names(kube::kCsiNodes).size(), 1U);
+  loop_.RunFor(Seconds(5));
+  EXPECT_EQ(ours_.Writes("/status"), 0);
+  EXPECT_EQ(CsiNodeOwner(), Node().metadata().uid());
+}
+
+TEST_F(Registration, AWrongExpectationOfANewNodeDoesNoHarm) {
+  Join();
+  ours_.Start();
+  ours_.presence().ExpectNewNode();
+  EXPECT_FALSE(loop_.RunUntil([&] { return !ours_.Waits().empty(); }, Seconds(5)));
+  EXPECT_TRUE(ours_.presence().state().ready);
+  EXPECT_EQ(CsiNodeOwner(), Node().metadata().uid());
+}
+
+TEST_F(Registration, ACsiNodeThatCannotBeCreatedFirstHoldsBackReadyButNotTheNode) {
+  ours_.network.faults.hung_path = "/csinodes";
+  ours_.Start();
+  ours_.presence().ExpectNewNode();
+  loop_.RunFor(Seconds(2));
+  EXPECT_EQ(kube::FindCondition(Node(), "Ready")->status(), "False");
+  EXPECT_TRUE(Shows("CsiNodeNotWritten", Seconds(43)));
+  ours_.network.faults = {};
+  EXPECT_TRUE(Heals(Seconds(20))) << ours_.Waits();
+}
+
+TEST_F(Registration, WithoutRegisterNodeNoCsiNodeIsCreatedFirst) {
+  ours_.config.register_node = false;
+  ours_.Start();
+  ours_.presence().ExpectNewNode();
+  loop_.RunFor(Seconds(5));
+  EXPECT_EQ(ours_.Writes("/csinodes"), 0);
 }
 
 TEST_F(Registration, RepeatedDeletionsDelayItMoreEachTime) {

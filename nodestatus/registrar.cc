@@ -48,11 +48,15 @@ Registrar::Registrar(Wiring wiring)
       waker_(env_.loop, [this] { Reconcile(); }),
       retry_(env_.loop, wiring_.context.client, waker_),
       watchdog_(env_, wiring_.context.client, "node-create",
-                {.reason = base::Reason("RegistrationRefused"),
-                 .message = "cannot create Node " + view_.name(),
-                 .remedy = "if the error names a label, a taint or an ID, correct --node-labels, "
-                           "--register-with-taints or --provider-id; otherwise " +
-                           RequestRemedy(view_.name(), "create nodes")}),
+                [this] {
+                  return Wait{
+                      .reason = base::Reason("RegistrationRefused"),
+                      .message = "cannot create Node " + view_.name(),
+                      .remedy =
+                          "if the error names a label, a taint or an ID, correct --node-labels, "
+                          "--register-with-taints or --provider-id; otherwise " +
+                          RequestRemedy(view_.name(), "create nodes")};
+                }),
       node_changed_(view_.Subscribe([this] { waker_.Soon(); })),
       facts_changed_(wiring_.sources.Subscribe([this] { waker_.Soon(); })) {}
 

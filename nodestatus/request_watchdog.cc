@@ -20,7 +20,7 @@ absl::Duration TransferAllowance(size_t bytes) {
 }
 
 RequestWatchdog::RequestWatchdog(base::Env& env, const kube::Client& client, std::string part,
-                                 Wait overdue)
+                                 std::function<Wait()> overdue)
     : loop_(env.loop), client_(client), watchdog_(env, std::move(part), std::move(overdue)) {}
 
 void RequestWatchdog::Expect(size_t object_bytes) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -22,7 +23,8 @@ absl::Duration TransferAllowance(size_t bytes);
 // A slow link that works causes no errors, so only the last limit applies to it.
 class RequestWatchdog {
  public:
-  RequestWatchdog(base::Env& env, const kube::Client& client, std::string part, Wait overdue);
+  RequestWatchdog(base::Env& env, const kube::Client& client, std::string part,
+                  std::function<Wait()> overdue);
 
   // The outcome is due. `object_bytes` is the size of the object that the reply will carry.
   void Expect(size_t object_bytes = 0);

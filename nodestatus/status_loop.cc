@@ -57,10 +57,12 @@ StatusLoop::StatusLoop(Wiring wiring)
       wanted_(wiring_.config, wiring_.sources, wiring_.port),
       waker_(env_.loop, [this] { Reconcile(); }),
       writer_(wiring_.context, waker_, "node-status",
-              {.reason = base::Reason("StatusNotReported"),
-               .message = "cannot write the Node's status",
-               .remedy = RequestRemedy(node_name_,
-                                       "patch nodes/" + node_name_ + " --subresource=status")}),
+              [this] {
+                return Wait{.reason = base::Reason("StatusNotReported"),
+                            .message = "cannot write the Node's status",
+                            .remedy = RequestRemedy(
+                                node_name_, "patch nodes/" + node_name_ + " --subresource=status")};
+              }),
       node_changed_(wiring_.context.view.Subscribe([this] { waker_.Soon(); })),
       facts_changed_(wiring_.sources.Subscribe([this] { waker_.Soon(); })) {}
 

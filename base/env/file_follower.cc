@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <map>
 #include <memory>
-#include <optional>
 #include <set>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/env/watchdog.h"
 #include "base/event/loop.h"
 #include "base/fs/files.h"
+#include "base/pki/keys.h"
 
 namespace mooring::base {
 namespace {
@@ -34,15 +35,18 @@ std::string Resolve(Files& files, const std::string& path, int& links_left,
 
 struct Reading {
   Contents contents;
+  std::string digest;  // Of the contents and the errors, so that no copy of them need be kept.
   std::set<std::string> directories;  // Those in which a change could alter the contents.
 };
 
 Reading ReadAll(Files& files, const std::vector<std::string>& paths) {
-  Reading reading;
+  Reading reading{.digest = Sha256("")};
   for (const std::string& path : paths) {
     int links_left = kMaxLinks;
     reading.directories.insert(DirName(Resolve(files, path, links_left, reading.directories)));
-    reading.contents.push_back(files.Read(path));
+    const absl::StatusOr<std::string>& content = reading.contents.emplace_back(files.Read(path));
+    reading.digest = Sha256(
+        absl::StrCat(reading.digest, content.status().ToString(), "\n", content.value_or("")));
   }
   return reading;
 }
@@ -77,8 +81,7 @@ class Follower {
     };
     if (std::ranges::any_of(reading.contents, failed))
       retry_ = env_.loop.After(kRetry, [this] { Read(); });
-    if (last_ == reading.contents) return;
-    last_ = reading.contents;
+    if (std::exchange(last_digest_, reading.digest) == reading.digest) return;
     const auto changed = changed_;  // The callback may destroy this object.
     changed(reading.contents);
   }
@@ -97,7 +100,7 @@ class Follower {
   Env& env_;
   const std::vector<std::string> paths_;
   const std::function<void(const Contents&)> changed_;
-  std::optional<Contents> last_;
+  std::string last_digest_;
   bool outdated_ = false;
   Handle reading_;
   Handle retry_;

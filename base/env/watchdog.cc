@@ -6,6 +6,11 @@ namespace mooring::base {
 
 Watchdog::Watchdog(Env& env, std::string part, Wait overdue,
                    std::optional<Dependencies> dependencies)
+    : Watchdog(
+          env, std::move(part), [overdue = std::move(overdue)] { return overdue; }, dependencies) {}
+
+Watchdog::Watchdog(Env& env, std::string part, std::function<Wait()> overdue,
+                   std::optional<Dependencies> dependencies)
     : env_(env),
       part_(std::move(part)),
       overdue_(std::move(overdue)),
@@ -42,7 +47,7 @@ void Watchdog::Fail(const absl::Status& error) {
 
 void Watchdog::Show() {
   showing_ = true;
-  Wait wait = overdue_;
+  Wait wait = overdue_();
   if (!last_error_.ok()) absl::StrAppend(&wait.message, ": ", last_error_.message());
   env_.waits.Set(part_, std::move(wait), dependencies_);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -20,6 +21,10 @@ class Watchdog {
  public:
   // `overdue` is the wait to show under `part`. The last error is added to its message.
   Watchdog(Env& env, std::string part, Wait overdue, std::optional<Dependencies> dependencies = {});
+  // The same with a wait that is made only when it is due. The watchdogs that every node has use
+  // this, because their texts would be a twentieth of its memory.
+  Watchdog(Env& env, std::string part, std::function<Wait()> overdue,
+           std::optional<Dependencies> dependencies = {});
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   // Withdraws its wait.
@@ -42,7 +47,7 @@ class Watchdog {
 
   Env& env_;
   const std::string part_;
-  const Wait overdue_;
+  const std::function<Wait()> overdue_;
   const std::optional<Dependencies> dependencies_;
   absl::Status last_error_;
   bool showing_ = false;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <memory>
 #include <utility>
@@ -11,31 +12,41 @@ namespace mooring::base {
 // that returned the handle has been destroyed.
 class [[nodiscard]] Handle {
  public:
+  // Work that is cancelled by its destructor. A node has hundreds of handles, most of them empty,
+  // so each is only a pointer to this.
+  struct Work {
+    virtual ~Work() = default;
+  };
+
   Handle() = default;
-  explicit Handle(std::function<void()> cancel) : cancel_(std::move(cancel)) {}
-  Handle(Handle&& other) noexcept : cancel_(std::exchange(other.cancel_, nullptr)) {}
-  Handle& operator=(Handle&& other) noexcept {
-    const Handle old(std::exchange(cancel_, std::exchange(other.cancel_, nullptr)));
-    return *this;
-  }
-  ~Handle() {
-    if (cancel_) cancel_();
-  }
+  explicit Handle(std::unique_ptr<Work> work) : work_(std::move(work)) {}
+  template <std::invocable Cancel>
+  explicit Handle(Cancel cancel) : work_(std::make_unique<Cancelling<Cancel>>(std::move(cancel))) {}
+  Handle(Handle&&) noexcept = default;
+  Handle& operator=(Handle&&) noexcept = default;
+  ~Handle() { Reset(); }
 
   // A handle whose work is the object itself, which lives until the handle is destroyed.
   template <typename T>
   static Handle Own(std::unique_ptr<T> object) {
-    return Handle([owned = std::shared_ptr<T>(std::move(object))]() mutable { owned.reset(); });
+    return Handle([owned = std::move(object)]() mutable { owned.reset(); });
   }
 
-  void Reset() { *this = Handle(); }
+  void Reset() { work_.reset(); }
 
   // Stays true until Reset, even after the work has ended. An owner that reads this as "busy" must
   // therefore reset the handle in the work's callback.
-  explicit operator bool() const { return cancel_ != nullptr; }
+  explicit operator bool() const { return work_ != nullptr; }
 
  private:
-  std::function<void()> cancel_;
+  template <typename Cancel>
+  struct Cancelling final : Work {
+    explicit Cancelling(Cancel cancel) : cancel(std::move(cancel)) {}
+    ~Cancelling() override { cancel(); }
+    Cancel cancel;
+  };
+
+  std::unique_ptr<Work> work_;
 };
 
 }  // namespace mooring::base

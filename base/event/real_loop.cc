@@ -49,8 +49,8 @@ class AsioLoop final : public RealLoop {
 
   absl::Status StartThread() {
     if (directories_.descriptor() >= 0) {
-      inotify_.assign(fcntl(directories_.descriptor(), F_DUPFD_CLOEXEC, 0));
-      AwaitInotify();
+      AddDescriptor(fcntl(directories_.descriptor(), F_DUPFD_CLOEXEC, 0),
+                    [this] { ReportDirectories(); });
     }
     MOORING_ASSIGN(thread_, base::StartThread([this] {
                      while (!io_.stopped()) LogIfThrown(CatchExceptions([this] { io_.run(); }));
@@ -130,10 +130,7 @@ class AsioLoop final : public RealLoop {
 
   Handle WatchReadable(int descriptor, Task readable) override {
     AssertOnLoop();
-    const uint64_t id = next_id_++;
-    descriptors_.try_emplace(id, io_, descriptor);
-    callbacks_.emplace(id, std::move(readable));
-    AwaitReadable(id);
+    const uint64_t id = AddDescriptor(descriptor, std::move(readable));
     return WhileAlive([this, id] {
       descriptors_.extract(id).mapped().release();
       const auto entry = callbacks_.extract(id);
@@ -214,6 +211,15 @@ class AsioLoop final : public RealLoop {
     shortage_changed_.Emit(shortage_);
   }
 
+  // The loop closes a descriptor that is not released first.
+  uint64_t AddDescriptor(int descriptor, Task readable) {
+    const uint64_t id = next_id_++;
+    descriptors_.try_emplace(id, io_, descriptor);
+    callbacks_.emplace(id, std::move(readable));
+    AwaitReadable(id);
+    return id;
+  }
+
   void AwaitReadable(uint64_t id) {
     descriptors_.at(id).async_wait(asio::posix::descriptor_base::wait_read,
                                    [this, id](const boost::system::error_code& error) {
@@ -221,15 +227,6 @@ class AsioLoop final : public RealLoop {
                                      LogIfThrown(CatchExceptions(Task(callbacks_.at(id))));
                                      if (descriptors_.contains(id)) AwaitReadable(id);
                                    });
-  }
-
-  void AwaitInotify() {
-    inotify_.async_wait(asio::posix::descriptor_base::wait_read,
-                        [this](const boost::system::error_code& error) {
-                          if (error) return;
-                          AwaitInotify();
-                          ReportDirectories();
-                        });
   }
 
   void ReportDirectories() {
@@ -252,7 +249,6 @@ class AsioLoop final : public RealLoop {
   asio::io_context io_{1};
   asio::executor_work_guard<asio::io_context::executor_type> keep_running_{io_.get_executor()};
   asio::steady_timer alarm_{io_};
-  asio::posix::stream_descriptor inotify_{io_};
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   const std::shared_ptr<LoopRef> ref_ = std::make_shared<LoopRef>();
   std::mt19937_64 random_{std::random_device()() | uint64_t{std::random_device()()} << 32U};

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <utility>
 
@@ -18,29 +16,67 @@ class Signal {
   Signal() = default;
   Signal(const Signal&) = delete;
   Signal& operator=(const Signal&) = delete;
-  ~Signal() { slots_->clear(); }
-
-  Handle Subscribe(std::function<void(Args...)> callback) {
-    slots_->emplace(next_, std::move(callback));
-    return Handle([weak = std::weak_ptr(slots_), id = next_++] {
-      if (const auto slots = weak.lock()) slots->erase(id);
-    });
+  ~Signal() {
+    while (ring_.next != &ring_) {
+      auto& slot = static_cast<Slot&>(*ring_.next);
+      slot.Unlink();
+      const auto dropped = std::exchange(slot.callback, nullptr);  // It may own the slot's handle.
+    }
   }
 
+  Handle Subscribe(std::function<void(Args...)> callback) {
+    auto slot = std::make_unique<Slot>(std::move(callback));
+    slot->MoveBefore(ring_);
+    return Handle(std::move(slot));
+  }
+
+  // Two slots without a callback mark the position and the end, whatever happens to the others.
   void Emit(Args... args) {
-    const auto slots = slots_;
-    const uint64_t end = next_;
-    for (auto it = slots->begin(); it != slots->end() && it->first < end;) {
-      const auto [id, callback] = *it;
-      callback(args...);
-      it = slots->upper_bound(id);
+    Slot position;
+    Slot end;
+    end.MoveBefore(ring_);
+    position.MoveBefore(*ring_.next);
+    while (position.next != &end && position.next != &position) {
+      Link& next = *position.next;
+      position.MoveBefore(*next.next);
+      if (const auto callback = static_cast<Slot&>(next).callback) callback(args...);
     }
   }
 
  private:
-  using Slots = std::map<uint64_t, std::function<void(Args...)>>;
-  std::shared_ptr<Slots> slots_ = std::make_shared<Slots>();
-  uint64_t next_ = 0;
+  // A member of a circular list. It links to itself while it is in none.
+  struct Link {
+    Link() = default;
+    Link(const Link&) = delete;
+    Link& operator=(const Link&) = delete;
+    ~Link() { Unlink(); }
+
+    void Unlink() {
+      previous->next = next;
+      next->previous = previous;
+      previous = next = this;
+    }
+    void MoveBefore(Link& other) {
+      Unlink();
+      previous = std::exchange(other.previous, this);
+      next = &other;
+      previous->next = this;
+    }
+
+    Link* previous = this;
+    Link* next = this;
+  };
+
+  struct Slot final : Handle::Work, Link {
+    explicit Slot(std::function<void(Args...)> callback = nullptr)
+        : callback(std::move(callback)) {}
+    // Destroying the callback may end in an Emit, which must not find this slot.
+    ~Slot() override { Link::Unlink(); }
+
+    std::function<void(Args...)> callback;
+  };
+
+  Link ring_;
 };
 
 }  // namespace mooring::base

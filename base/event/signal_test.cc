@@ -37,6 +37,29 @@ TEST(Signal, ACallbackMayDestroyItAndThenNoOtherIsCalled) {
   EXPECT_FALSE(called);
 }
 
+TEST(Signal, ACallbackMayEmitAgain) {
+  Signal<int> signal;
+  std::string calls;
+  const Handle first = signal.Subscribe([&](int depth) {
+    calls += 'a';
+    if (depth > 0) signal.Emit(depth - 1);
+  });
+  const Handle second = signal.Subscribe([&](int depth) { calls += std::to_string(depth); });
+  signal.Emit(2);
+  EXPECT_EQ(calls, "aaa012");
+}
+
+TEST(Signal, ItsEndFreesACallbackThatOwnsItsOwnHandle) {
+  std::weak_ptr<Handle> weak;
+  {
+    Signal<> signal;
+    const auto handle = std::make_shared<Handle>();
+    *handle = signal.Subscribe([handle] {});
+    weak = handle;
+  }
+  EXPECT_TRUE(weak.expired());
+}
+
 TEST(Handle, CancelsOnceWhenItIsReplacedOrDestroyed) {
   std::string cancelled;
   {

@@ -11,10 +11,10 @@ Waker::Waker(Loop& loop, std::function<void()> reconcile)
 void Waker::After(absl::Duration delay) { At(loop_.Mono() + delay); }
 
 void Waker::At(MonoTime time) {
-  if (due_ && *due_ <= time) return;
+  if (timer_ && due_ <= time) return;
   due_ = time;
   timer_ = loop_.After(time - loop_.Mono(), [this] {
-    due_.reset();
+    timer_.Reset();
     // The callback is copied because it may destroy this waker.
     const auto reconcile = reconcile_;
     reconcile();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
 #include "absl/time/time.h"
 #include "base/event/handle.h"
@@ -28,7 +27,7 @@ class Waker {
  private:
   Loop& loop_;
   std::function<void()> reconcile_;
-  std::optional<MonoTime> due_;
+  MonoTime due_;  // Of the timer, if there is one.
   Handle timer_;
 };
 

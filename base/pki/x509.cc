@@ -1,5 +1,6 @@
 #include "base/pki/x509.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -167,6 +168,12 @@ std::string ToPem(const std::vector<Certificate>& certificates) {
   for (const Certificate& certificate : certificates)
     pem += EncodePem(kCertificateLabel, certificate.der);
   return pem;
+}
+
+bool SamePair(const KeyPair* a, const KeyPair* b) {
+  if (a == nullptr || b == nullptr) return a == b;
+  return std::equal(a->chain.begin(), a->chain.end(), b->chain.begin(), b->chain.end(),
+                    [](const auto& x, const auto& y) { return x.der == y.der; });
 }
 
 absl::StatusOr<std::shared_ptr<const KeyPair>> LoadKeyPair(absl::string_view chain_pem,

@@ -50,6 +50,9 @@ struct KeyPair {
   const Certificate& leaf() const { return chain.front(); }
 };
 
+// Whether both are null or have the same chain.
+bool SamePair(const KeyPair* a, const KeyPair* b);
+
 // Fails unless the key is the leaf's. The two texts may be the same. Does not look at dates.
 absl::StatusOr<std::shared_ptr<const KeyPair>> LoadKeyPair(absl::string_view chain_pem,
                                                            absl::string_view key_pem);

@@ -53,7 +53,8 @@ class ClientKeeper final : public Keeper {
         transport_(transport),
         client_(client),
         config_(std::move(config)),
-        kubeconfig_loads_(env, "kubeconfig-loads", KubeconfigUnusable(config_.kubeconfig)),
+        kubeconfig_loads_(env, "kubeconfig-loads",
+                          [this] { return KubeconfigUnusable(config_.kubeconfig); }),
         slot_(env),
         rotator_(
             env, slot_,
@@ -69,8 +70,8 @@ class ClientKeeper final : public Keeper {
              [this] { waker_.Soon(); }),
         stored_watch_(
             env, base::FileOperation("reading the credentials of", config_.kubeconfig),
-            [store = rotator_.store(), config = config_] {
-              return ReadStoredCredentials(store, config.kubeconfig, config.node_name);
+            [store = rotator_.store(), path = config_.kubeconfig, name = config_.node_name] {
+              return ReadStoredCredentials(store, path, name);
             },
             [this](StoredCredentials stored) { return OnStored(std::move(stored)); }),
         bootstrap_watch_(
@@ -107,6 +108,7 @@ class ClientKeeper final : public Keeper {
       if (stored_ && std::ranges::count(stored_->problems, problem) > 0) continue;
       env_.log.Warning("Passing over a file that does not load", {{"err", problem}});
     }
+    stored.Share(slot_.pair());
     const std::optional<StoredCredentials> before = std::exchange(stored_, stored);
     if (stored.kubeconfig.ok() && !kubeconfig_due_ && !kubeconfig_.replacing()) {
       own_cluster_ = stored.kubeconfig->config.cluster;

@@ -50,6 +50,19 @@ std::vector<std::string> UserFiles(const absl::StatusOr<LoadedKubeconfig>& loade
   return paths;
 }
 
+void StoredCredentials::Share(const std::shared_ptr<const base::KeyPair>& pair) {
+  const auto share = [&pair](kube::Credential& credential) {
+    const std::shared_ptr<const base::KeyPair>& own = credential.pair;
+    if (pair && SamePair(own.get(), pair.get()) &&
+        own->key->StoredForm() == pair->key->StoredForm()) {
+      credential.pair = pair;
+    }
+  };
+  for (Candidate& candidate : candidates) share(candidate.credential);
+  if (current) share(current->credential);
+  if (kubeconfig.ok() && kubeconfig->credential.ok()) share(*kubeconfig->credential);
+}
+
 StoredCredentials ReadStoredCredentials(const PairStore& store, const std::string& kubeconfig,
                                         const std::string& node_name) {
   PairStore::Contents contents = store.Read();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,6 +34,9 @@ struct StoredCredentials {
   std::optional<Candidate> current;     // The store's current pair.
   std::optional<Candidate> configured;  // The kubeconfig's credential, unless it names that pair.
   std::vector<absl::Status> problems;   // One for each file that does not load.
+
+  // Replaces each copy of `pair` with that pair, so that memory holds it once.
+  void Share(const std::shared_ptr<const base::KeyPair>& pair);
 };
 
 StoredCredentials ReadStoredCredentials(const PairStore& store, const std::string& kubeconfig,

@@ -93,10 +93,10 @@ CaTracker::CaTracker(base::Env& env, const CertificateSlot& slot, kube::Client& 
 void CaTracker::Reconcile() {
   const std::shared_ptr<const base::KeyPair> pair = slot_.pair();
   const absl::StatusOr<std::vector<base::Certificate>> cas =
-      base::ParseCertificates(client_.ca_pem());
+      base::ParseCertificates(client_.ca_pem().view());
   if (!cas.ok()) return;
   if (client_.ca_pem() != ca_pem_) {
-    former_cas_ = base::ParseCertificates(std::exchange(ca_pem_, client_.ca_pem()))
+    former_cas_ = base::ParseCertificates(std::exchange(ca_pem_, client_.ca_pem()).view())
                       .value_or(std::vector<base::Certificate>());
   }
   // A pair that Mooring does not renew needs no record.

@@ -61,7 +61,7 @@ class CaTracker {
 
   std::optional<CaRecord> record_;  // Unset until the file has been read.
   bool saved_ = true;
-  std::string ca_pem_;                         // The bundle as last seen.
+  base::SharedString ca_pem_;                  // The bundle as last seen.
   std::vector<base::Certificate> former_cas_;  // The bundle before that one.
   // The CAs that a pair last predated. That counts once, since a CA's dates may be in the future.
   std::set<std::string> predated_keys_;

@@ -27,6 +27,15 @@ bool InDate(const base::KeyPair& pair, absl::Time now) {
   return now + kEarlyTolerance >= pair.leaf().not_before && now < pair.leaf().not_after;
 }
 
+Wait NotRenewed(const std::string& signer) {
+  return {.reason = base::Reason("CertificateNotRenewed"),
+          .message = absl::StrCat("a certificate from ", signer,
+                                  " is needed, and the request for it is making no progress"),
+          .remedy =
+              "check the API server and its admission webhooks for CSRs: kubectl get --raw "
+              "'/readyz?verbose'"};
+}
+
 Wait RefusalWait(const Refusal& refusal, absl::Time retry, const std::string& signer) {
   const std::string rest =
       absl::StrCat(": ", refusal.message, "; the next CSR is due at ", base::Rfc3339(retry));
@@ -56,13 +65,8 @@ Rotator::Rotator(base::Env& env, CertificateSlot& slot, Config config)
       config_(std::move(config)),
       store_(config_.files ? config_.files : env.files, config_.directory, config_.purpose.name),
       writer_(env, store_, config_.part + "-store", [this] { OnStoreChanged(); }),
-      progress_(
-          env, config_.part + "-progress",
-          {.reason = base::Reason("CertificateNotRenewed"),
-           .message = absl::StrCat("a certificate from ", config_.purpose.signer,
-                                   " is needed, and the request for it is making no progress"),
-           .remedy = "check the API server and its admission webhooks for CSRs: kubectl get --raw "
-                     "'/readyz?verbose'"}),
+      progress_(env, config_.part + "-progress",
+                [this] { return NotRenewed(config_.purpose.signer); }),
       waker_(env.loop, [this] { Reconcile(); }),
       clock_changed_(env.cluster_clock.Subscribe([this] {
         if (slot_.loaded()) FillSlot({slot_.pair(), slot_.path()});

@@ -11,14 +11,19 @@
 namespace mooring::e2e {
 namespace {
 
+// Starts a bootstrap that nobody approves, and returns its CSR once the spare connection is open.
+Csr AwaitSpare(Node& node, const Relay& relay) {
+  node.AutoApproveClient(false);
+  node.Start();
+  Csr csr = AwaitPendingCsr(node.name(), kClientSigner);
+  Await("both connections", [&] { return relay.connections() == 2; });
+  return csr;
+}
+
 STORY(Join, TheCertificatesConnectionIsOpenBeforeItIsIssued) {
   Relay relay;
   Node node("spare", relay.url());
-  node.AutoApproveClient(false);
-  node.Start();
-  const Csr csr = AwaitPendingCsr(node.name(), kClientSigner);
-  Await("both connections", [&] { return relay.connections() == 2; });
-  Approve(csr);
+  Approve(AwaitSpare(node, relay));
   node.AwaitServing();
   EXPECT_EQ(relay.connections(), 2);
 }
@@ -26,15 +31,24 @@ STORY(Join, TheCertificatesConnectionIsOpenBeforeItIsIssued) {
 STORY(Join, ASpareConnectionThatWasCutIsNotUsed) {
   Relay relay;
   Node node("spare-cut", relay.url());
-  node.AutoApproveClient(false);
-  node.Start();
-  const Csr csr = AwaitPendingCsr(node.name(), kClientSigner);
-  Await("both connections", [&] { return relay.connections() == 2; });
+  const Csr csr = AwaitSpare(node, relay);
   relay.Cut();
   Await("the bootstrap to connect again", [&] { return relay.connections() > 2; });
   Approve(csr);
   node.AwaitServing();
   EXPECT_FALSE(node.Logged("ApiServerUnreachable"));
+}
+
+STORY(Join, TheCsiNodeIsCreatedFirstAndThenGetsItsOwner) {
+  Node node("csinode-first");
+  node.Join();
+  Await("its owner",
+        [&] { return !node.CsiNode()["metadata"]["ownerReferences"].items().empty(); });
+  EXPECT_FALSE(node.CsiNode()["metadata"]["managedFields"]);
+  const cluster::AuditQuery query{.user = node.user(), .resource = "csinodes"};
+  Await("the audit log", [&] { return Audit(query).size() >= 2; });
+  EXPECT_EQ(Audit(query).at(0).verb, "create");
+  EXPECT_EQ(Audit(query).at(1).verb, "update");
 }
 
 STORY(Join, ACsrIsWatchedWithoutWaitingForItsCreation) {
@@ -48,6 +62,18 @@ STORY(Join, ACsrIsWatchedWithoutWaitingForItsCreation) {
     EXPECT_EQ(Audit(query).size(), 1U)
         << "that watch must also be the one that brings the certificate";
   }
+}
+
+STORY(Report, TheWatchIsReopenedAfterAPeriodicOneAndMissesNothing) {
+  Node node("reopened");
+  node.config["nodeStatusReportFrequency"] = "1s";
+  node.Join();
+  Await("the watch to be reopened", [&] {
+    return Audit({.user = node.user(), .verb = "watch", .resource = "nodes"}).size() >= 3;
+  });
+  Patch(node.path(), R"({"spec":{"unschedulable":true}})");
+  node.AwaitEvent("NodeNotSchedulable");
+  EXPECT_FALSE(node.Logged("WatchNotCurrent"));
 }
 
 STORY(Heartbeat, ItIsAPatchOfALeaseWithNoManagedFields) {

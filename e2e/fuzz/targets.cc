@@ -22,7 +22,7 @@
 #include "kube/wire/watch_frames.h"
 #include "kube/wire/wire.h"
 #include "kubelet/config/flags.h"
-#include "kubelet/control/grpc_session.h"
+#include "kubelet/grpc/grpc_session.h"
 #include "kubelet/server/routes.h"
 #include "proto/node.pb.h"
 #include "testdata/testdata.h"
@@ -133,12 +133,11 @@ bool Route(absl::string_view input) {
 }
 
 bool Control(absl::string_view input) {
-  namespace control = kubelet::control;
   bool accepted = false;
   int open_calls = 0;
-  auto session = control::GrpcSession::Start(
-      [&](const std::string& /*method*/, const std::string& request, control::GrpcCall& call) {
-        Require(request.size() <= control::GrpcSession::kMaxRequestBytes, "requests are limited");
+  auto session = kubelet::GrpcSession::Start(
+      [&](const std::string& /*method*/, const std::string& request, kubelet::GrpcCall& call) {
+        Require(request.size() <= kubelet::GrpcSession::kMaxRequestBytes, "requests are limited");
         accepted = true;
         ++open_calls;
         call.Send(absl::Cord(request));

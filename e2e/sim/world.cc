@@ -61,12 +61,9 @@ void World::Start() {
   env_ =
       std::make_unique<base::Env>(loop, disk, keys_, base::Logger(trace_ ? sink : nullptr, 2),
                                   base::KeyStoreConfig{options.key_store, token, options.cert_dir});
-  member_ = std::make_unique<kubelet::Member>(
-      kubelet::Member::Wiring{.env = *env_,
-                              .transport = network,
-                              .host = host,
-                              .config = kubelet::ParseNodeConfig(options).value(),
-                              .port = port});
+  config_ = kubelet::ParseNodeConfig(options).value();
+  member_ = std::make_unique<kubelet::Member>(kubelet::Member::Wiring{
+      .env = *env_, .transport = network, .host = host, .config = config_, .port = port});
   member_->presence().CsiDriversKnown();
   const certmgr::CertificateSlot& slot = member_->serving_keeper()->slot();
   port_subscription_ = slot.Subscribe(

@@ -78,6 +78,7 @@ class World {
   const std::shared_ptr<base::KeyGenerator> keys_;
   std::string address_;
   std::unique_ptr<base::Env> env_;
+  kubelet::NodeConfig config_;
   std::unique_ptr<kubelet::Member> member_;
   // What the secure port presents. Like the real one, it changes only when the slot announces so.
   std::shared_ptr<const base::KeyPair> port_certificate_;

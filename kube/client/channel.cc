@@ -19,12 +19,6 @@ constexpr absl::Duration kIdleLinkLifetime = absl::Seconds(30);
 
 }  // namespace
 
-bool SamePair(const base::KeyPair* a, const base::KeyPair* b) {
-  if (a == nullptr || b == nullptr) return a == b;
-  return std::equal(a->chain.begin(), a->chain.end(), b->chain.begin(), b->chain.end(),
-                    [](const auto& x, const auto& y) { return x.der == y.der; });
-}
-
 Channel::Channel(base::Env& env, Transport& transport, Servers& servers, Credential credential)
     : env_(env),
       servers_(servers),

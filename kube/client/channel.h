@@ -20,9 +20,6 @@
 
 namespace mooring::kube {
 
-// Whether both are null or have the same certificates.
-bool SamePair(const base::KeyPair* a, const base::KeyPair* b);
-
 // The connections of one credential, and the decision to fail over.
 //
 // One link is usually enough. The channel dials another when every link is full, which happens with

@@ -119,7 +119,7 @@ class ClientImpl final : public Client {
     return answered_.Subscribe(std::move(callback));
   }
 
-  const std::string& ca_pem() const override { return servers_.cluster.ca_pem; }
+  base::SharedString ca_pem() const override { return servers_.cluster.ca_pem; }
 
   base::Handle OnClusterChanged(std::function<void()> callback) override {
     return servers_.changed.Subscribe(std::move(callback));
@@ -255,7 +255,7 @@ class ClientImpl final : public Client {
   }
 
   void OnCaFile(const absl::StatusOr<std::string>& text) {
-    if (text.ok() && *text == servers_.cluster.ca_pem) return;
+    if (text.ok() && *text == servers_.cluster.ca_pem.view()) return;
     const absl::Status status =
         text.ok() ? base::TrustBundle::Parse(*text).status() : text.status();
     if (!status.ok()) {
@@ -263,7 +263,7 @@ class ClientImpl final : public Client {
                               {{"path", given_cluster_.ca_file}, {"err", status}});
     }
     env_.log.Info("Trusting the CA file's new content", {{"path", given_cluster_.ca_file}});
-    servers_.cluster.ca_pem = *text;
+    servers_.cluster.ca_pem = base::SharedString(*text);
     AnnounceCluster();
   }
 

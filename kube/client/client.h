@@ -73,7 +73,7 @@ class Client {
   virtual base::Handle OnAnswer(std::function<void(int)> callback) = 0;
 
   // The CAs that the client trusts now, in PEM. Empty if it has no cluster, or uses the system's.
-  virtual const std::string& ca_pem() const = 0;
+  virtual base::SharedString ca_pem() const = 0;
   // Called when the cluster or its CAs have changed.
   virtual base::Handle OnClusterChanged(std::function<void()> callback) = 0;
 

@@ -167,6 +167,15 @@ TEST_F(ExchangeTest, AReplyThatKeepsComingIsNotCutOff) {
   EXPECT_GE(took, Seconds(60));
 }
 
+TEST_F(ExchangeTest, ARequestIsHeldBackByPartOfARoundTrip) {
+  network.round_trip = Seconds(1);
+  ASSERT_TRUE(Call().ok());
+  ASSERT_TRUE(Call().ok());
+  const absl::Duration usual = took;
+  ASSERT_TRUE(Call({.target = "/", .hold_back = 0.5}).ok());
+  EXPECT_NEAR(absl::FDivDuration(took - usual, client->round_trip()), 0.5, 0.1);
+}
+
 TEST_F(ExchangeTest, AReplyThatStopsTimesOut) {
   network.replies["/"] = {.pieces = 1, .piece_time = Minutes(5)};
   EXPECT_TRUE(absl::IsDeadlineExceeded(Call()));

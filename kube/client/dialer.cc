@@ -213,7 +213,7 @@ class Dialer::Round {
          .address = endpoint.address,
          .proxy_url = ProxyFor(server),
          .server_name = cluster_.tls_server_name.empty() ? server.host : cluster_.tls_server_name,
-         .ca_pem = cluster_.ca_pem,
+         .ca_pem = std::string(cluster_.ca_pem.view()),
          .insecure_skip_tls_verify = cluster_.insecure_skip_tls_verify,
          .pair = dialer_.pair_,
          .progress = restart_timeout,

@@ -52,7 +52,7 @@ std::string ExecInfo(const ExecPlugin& plugin, const Cluster& cluster) {
     };
     if (!cluster.servers.empty()) set("server", cluster.servers.front());
     set("tls-server-name", cluster.tls_server_name);
-    set("certificate-authority-data", absl::Base64Escape(cluster.ca_pem));
+    set("certificate-authority-data", absl::Base64Escape(cluster.ca_pem.view()));
     set("proxy-url", cluster.proxy_url);
     if (cluster.insecure_skip_tls_verify) info["insecure-skip-tls-verify"] = true;
     if (cluster.disable_compression) info["disable-compression"] = true;

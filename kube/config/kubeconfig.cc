@@ -118,15 +118,17 @@ absl::StatusOr<std::string> ReadRoots(base::Files& files, const std::string& pat
 
 absl::Status ReadTrust(base::Files& files, const Yaml& map, const std::string& directory,
                        Cluster& cluster) {
-  MOORING_TRY(FileOrData(map, "certificate-authority", directory, cluster.ca_file, cluster.ca_pem));
+  std::string pem;
+  MOORING_TRY(FileOrData(map, "certificate-authority", directory, cluster.ca_file, pem));
   if (!cluster.ca_file.empty()) {
-    absl::StatusOr<std::string> pem = ReadRoots(files, cluster.ca_file);
-    if (!pem.ok()) return map["certificate-authority"].Error(pem.status().message());
-    cluster.ca_pem = *std::move(pem);
-  } else if (!cluster.ca_pem.empty()) {
-    const absl::Status parsed = base::TrustBundle::Parse(cluster.ca_pem).status();
+    absl::StatusOr<std::string> read = ReadRoots(files, cluster.ca_file);
+    if (!read.ok()) return map["certificate-authority"].Error(read.status().message());
+    pem = *std::move(read);
+  } else if (!pem.empty()) {
+    const absl::Status parsed = base::TrustBundle::Parse(pem).status();
     if (!parsed.ok()) return map["certificate-authority-data"].Error(parsed.message());
   }
+  cluster.ca_pem = base::SharedString(std::move(pem));
   const Yaml insecure = map["insecure-skip-tls-verify"];
   MOORING_ASSIGN(cluster.insecure_skip_tls_verify, insecure.Bool());
   if (cluster.insecure_skip_tls_verify && !cluster.ca_pem.empty()) {
@@ -351,7 +353,8 @@ absl::StatusOr<Kubeconfig> InClusterKubeconfig(base::Files& files) {
   const bool v6 = absl::StrContains(host, ':');
   config.cluster.servers = {absl::StrCat("https://", v6 ? "[" : "", host, v6 ? "]:" : ":", port)};
   config.cluster.ca_file = base::JoinPath(kServiceAccount, "ca.crt");
-  MOORING_ASSIGN(config.cluster.ca_pem, ReadRoots(files, config.cluster.ca_file));
+  MOORING_ASSIGN(std::string roots, ReadRoots(files, config.cluster.ca_file));
+  config.cluster.ca_pem = base::SharedString(std::move(roots));
   config.user.token_file = base::JoinPath(kServiceAccount, "token");
   MOORING_TRY(files.Read(config.user.token_file).status());
   return config;
@@ -366,7 +369,7 @@ std::string FormatKubeconfig(const Cluster& cluster, const std::string& pair_pat
   if (!cluster.servers.empty()) add("server", cluster.servers.front());
   add("certificate-authority", cluster.ca_file);
   if (cluster.ca_file.empty())
-    add("certificate-authority-data", absl::Base64Escape(cluster.ca_pem));
+    add("certificate-authority-data", absl::Base64Escape(cluster.ca_pem.view()));
   add("tls-server-name", cluster.tls_server_name);
   add("proxy-url", cluster.proxy_url);
   if (cluster.insecure_skip_tls_verify) out += "    insecure-skip-tls-verify: true\n";

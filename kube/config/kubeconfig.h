@@ -10,6 +10,7 @@
 #include "absl/strings/string_view.h"
 #include "base/fs/files.h"
 #include "base/pki/x509.h"
+#include "base/util/shared_string.h"
 
 namespace mooring::kube {
 
@@ -17,7 +18,7 @@ namespace mooring::kube {
 struct Cluster {
   std::vector<std::string> servers;  // https URLs, tried in turn.
   std::string ca_file;               // Absolute. The client follows changes to it.
-  std::string ca_pem;           // Inline, or the file as first read. Empty: the system's roots.
+  base::SharedString ca_pem;    // Inline, or the file as first read. Empty: the system's roots.
   std::string tls_server_name;  // Replaces the URL's host when the certificate is checked.
   std::string proxy_url;        // Empty: HTTPS_PROXY and NO_PROXY decide.
   bool insecure_skip_tls_verify = false;

@@ -107,6 +107,73 @@ class InformerTest : public testing::Test {
   std::optional<Informer<api::AnyObject>> informer_;
 };
 
+class Paused : public InformerTest {
+ protected:
+  bool Resume(const std::string& name, int version) {
+    api::AnyObject reply;
+    reply.ParseFromString(Object(name, version));
+    return informer_->Resume(name, &reply);
+  }
+};
+
+TEST_F(Paused, TheReplyTakesThePlaceOfTheEvent) {
+  const Sent& watch = Sync();
+  informer_->Pause();
+  EXPECT_FALSE(watch.open);
+  loop_.RunFor(absl::Milliseconds(500));
+  EXPECT_EQ(client_.Find(kWatch), nullptr);
+  EXPECT_TRUE(Resume("a", 120));
+  EXPECT_EQ(known_["a"], 120);
+  OpenWatch(120).Data(Event("MODIFIED", "a", 121));
+  EXPECT_EQ(known_["a"], 121);
+}
+
+TEST_F(Paused, ANewObjectIsListedOnceMoreAndItsDeletionIsNoticed) {
+  Start();
+  Answer(kList, Page(100));
+  informer_->Pause();
+  EXPECT_TRUE(Resume("new", 101));
+  EXPECT_EQ(known_, (Versions{{"new", 101}}));
+  Answer(kList, Page(105));
+  EXPECT_EQ(known_, Versions());
+  OpenWatch(105);
+}
+
+TEST_F(Paused, NothingIsSkippedAfterAFailureAnOldReplyOrALateOne) {
+  Sent* watch = &Sync();
+  int version = 100;
+  const auto pause = [&] {
+    watch->Data(Event("BOOKMARK", "", ++version));
+    informer_->Pause();
+    ASSERT_FALSE(watch->open);
+  };
+  pause();
+  EXPECT_FALSE(informer_->Resume("a", nullptr));
+  watch = &OpenWatch(version);
+  pause();
+  EXPECT_FALSE(Resume("a", 95));
+  watch = &OpenWatch(version);
+  pause();
+  OpenWatch(version);
+  EXPECT_FALSE(Resume("a", 200));
+  EXPECT_EQ(known_["a"], 90);
+}
+
+TEST_F(Paused, AWatchThatHasBroughtNothingLatelyStaysOpen) {
+  Sync();
+  informer_->Pause();
+  ASSERT_TRUE(Resume("a", 120));
+  Sent& watch = OpenWatch(120);
+  informer_->Pause();
+  EXPECT_TRUE(watch.open) << "a reply does not show that the watch works";
+
+  watch.Data(Event("BOOKMARK", "", 121));
+  loop_.RunFor(Seconds(80));
+  informer_->Pause();
+  EXPECT_TRUE(watch.open);
+  EXPECT_FALSE(Resume("a", 130));
+}
+
 TEST_F(InformerTest, ListsInPagesAndThenFollowsTheWatch) {
   Start();
   Answer(kList, Page(100, {{"a", 90}}, "more"));

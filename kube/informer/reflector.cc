@@ -43,12 +43,12 @@ constexpr absl::Duration kMaxPause = absl::Seconds(1);
 // The API server sends a bookmark once a minute.
 constexpr absl::Duration kMaxSilence = absl::Seconds(75);
 
-std::string Describe(const ReflectOptions& options) {
+std::string Describe(const ListOptions& options) {
   const std::string& selector = options.field_selector;
   return absl::StrCat(options.resource.kind, "s", selector.empty() ? "" : " with ", selector);
 }
 
-Wait NotCurrent(const ReflectOptions& options) {
+Wait NotCurrent(const ListOptions& options) {
   return {.reason = base::Reason("WatchNotCurrent"),
           .message = absl::StrCat("the watch of ", Describe(options), " has not worked for ",
                                   absl::FormatDuration(kNotCurrentLimit)),
@@ -73,8 +73,9 @@ class ReflectorImpl final : public Reflector {
         show_wait_(options.show_wait),
         callbacks_(std::move(callbacks)),
         hold_back_(options.hold_back),
-        watchdog_(env, "watch " + Describe(options), NotCurrent(options),
-                  options.wait_dependencies),
+        watchdog_(
+            env, "watch " + Describe(collection_), [this] { return NotCurrent(collection_); },
+            options.wait_dependencies),
         detector_(env.loop, client, collection_, [this] { OnRestoreSuspected(); }),
         waker_(env.loop, [this] { Reconcile(); }),
         retry_(env.loop, client, waker_) {
@@ -353,7 +354,7 @@ class ReflectorImpl final : public Reflector {
   std::string version_;         // Where to watch from. It is empty while a list is needed.
   uint64_t last_position_ = 0;  // The latest version that a list or a watch gave.
   bool restore_suspected_ = false;
-  std::optional<base::MonoTime> next_poll_;  // Set while polling.
+  std::optional<base::MonoTime> next_poll_;   // Set while polling.
   std::optional<base::MonoTime> last_heard_;  // The last list or event, unless a pause followed.
   std::optional<base::MonoTime> pause_end_;
   bool failing_ = false;

@@ -67,14 +67,13 @@ class ScriptedClient : public kube::Client {
   base::Handle OnRecovered(std::function<void()> /*callback*/) override { return {}; }
   base::Handle OnAnswer(std::function<void(int)> /*callback*/) override { return {}; }
   base::Handle OnClusterChanged(std::function<void()> /*callback*/) override { return {}; }
-  const std::string& ca_pem() const override { return ca_pem_; }
+  base::SharedString ca_pem() const override { return {}; }
   std::string endpoint() const override { return ""; }
   const Counts& counts() const override { return counts_; }
 
   std::vector<std::shared_ptr<Sent>> sent;
 
  private:
-  std::string ca_pem_;
   Counts counts_;
 };
 

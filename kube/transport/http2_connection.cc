@@ -58,15 +58,17 @@ void* AllocateUntouched(size_t size, void* /*user_data*/) {
 // the answer before it sends more.
 class Http2Session : public std::enable_shared_from_this<Http2Session> {
  public:
-  Http2Session(base::Loop& loop, std::unique_ptr<ByteStream> stream, std::string authority)
+  Http2Session(base::Loop& loop, std::unique_ptr<ByteStream> stream, std::string authority,
+               uint32_t table_size)
       : loop_(loop),
         started_(loop.Mono()),
         stream_(std::move(stream)),
         authority_(std::move(authority)),
-        session_(NewSession(this), nghttp2_session_del),
+        session_(NewSession(this, table_size), nghttp2_session_del),
         waker_(loop, [this] { Pump(); }) {
-    const std::array<nghttp2_settings_entry, 3> settings = {
-        {{NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
+    const std::array<nghttp2_settings_entry, 4> settings = {
+        {{NGHTTP2_SETTINGS_HEADER_TABLE_SIZE, table_size},
+         {NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
          {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, FlowWindow::kMinSize},
          {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, kMaxHeaderSize}}};
     nghttp2_submit_settings(session_.get(), NGHTTP2_FLAG_NONE, settings.data(), settings.size());
@@ -140,7 +142,7 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
 
   static Http2Session& Of(void* self) { return *static_cast<Http2Session*>(self); }
 
-  static nghttp2_session* NewSession(Http2Session* self) {
+  static nghttp2_session* NewSession(Http2Session* self, uint32_t table_size) {
     nghttp2_session_callbacks* callbacks = nullptr;
     nghttp2_session_callbacks_new(&callbacks);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, OnHeader);
@@ -154,7 +156,11 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
         .free = [](void* block, void*) { std::free(block); },
         .calloc = [](size_t count, size_t size, void*) { return std::calloc(count, size); },
         .realloc = [](void* block, size_t size, void*) { return std::realloc(block, size); }};
-    nghttp2_session_client_new3(&session, callbacks, self, nullptr, &memory);
+    nghttp2_option* option = nullptr;
+    nghttp2_option_new(&option);
+    nghttp2_option_set_max_deflate_dynamic_table_size(option, table_size);
+    nghttp2_session_client_new3(&session, callbacks, self, option, &memory);
+    nghttp2_option_del(option);
     nghttp2_session_callbacks_del(callbacks);
     return session;
   }
@@ -401,9 +407,10 @@ class Http2Connection final : public Connection {
 }  // namespace
 
 std::unique_ptr<Connection> StartHttp2(base::Loop& loop, std::unique_ptr<ByteStream> stream,
-                                       std::string authority) {
+                                       std::string authority, bool index_headers) {
   return std::make_unique<Http2Connection>(
-      std::make_shared<Http2Session>(loop, std::move(stream), std::move(authority)));
+      std::make_shared<Http2Session>(loop, std::move(stream), std::move(authority),
+                                     index_headers ? NGHTTP2_DEFAULT_HEADER_TABLE_SIZE : 0));
 }
 
 }  // namespace mooring::kube

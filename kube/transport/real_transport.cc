@@ -92,23 +92,26 @@ class RootCache {
   std::map<std::string, std::shared_ptr<const base::TrustBundle>> bundles_;
 };
 
+// What all the attempts of one transport share.
+struct Shared {
+  base::RealLoop& loop;
+  Transport& transport;
+  bool index_headers;
+  RootCache roots{loop};
+};
+
 // Builds one connection layer by layer: TCP, any proxy's TLS and tunnel, TLS, and then HTTP.
 class Attempt {
  public:
   // A `spare` does not get as far as a connection unless it is continued.
-  Attempt(base::RealLoop& loop, Transport& transport, RootCache& roots, Dial dial, bool spare,
-          Connected done)
-      : loop_(loop),
-        transport_(transport),
-        dial_(std::move(dial)),
-        spare_(spare),
-        done_(std::move(done)) {
+  Attempt(Shared& shared, Dial dial, bool spare, Connected done)
+      : shared_(shared), dial_(std::move(dial)), spare_(spare), done_(std::move(done)) {
     if (dial_.insecure_skip_tls_verify) {
       step_ = loop_.After(absl::ZeroDuration(), [this] { Begin(); });
       return;
     }
     if (dial_.ca_pem.empty()) ReportProgress("the system's CA certificates to be read");
-    step_ = roots.Get(dial_.ca_pem, [this](const Roots& found) {
+    step_ = shared.roots.Get(dial_.ca_pem, [this](const Roots& found) {
       if (!found.ok()) {
         return Finish(absl::PermissionDeniedError(
             absl::StrCat("the CA is unusable: ", found.status().message())));
@@ -145,7 +148,7 @@ class Attempt {
     const absl::StatusOr<base::Url> proxy = base::ParseUrl(dial_.proxy_url, "http");
     if (!proxy.ok()) return FailProxy(proxy.status());
     ReportProgress("the look-up of the proxy's name, " + proxy->host);
-    step_ = transport_.Resolve(proxy->host, [this, proxy = *proxy](Addresses addresses) {
+    step_ = shared_.transport.Resolve(proxy->host, [this, proxy = *proxy](Addresses addresses) {
       if (!addresses.ok()) return FailProxy(addresses.status());
       ReportProgress("the TCP handshake with the proxy");
       Tunnel(proxy, *std::move(addresses));
@@ -210,8 +213,10 @@ class Attempt {
   }
 
   void StartHttp() {
-    const auto start = stream_->negotiated_http2() ? StartHttp2 : StartHttp1;
-    Finish(start(loop_, std::move(stream_), base::JoinHostPort(dial_.host, dial_.port)));
+    const std::string authority = base::JoinHostPort(dial_.host, dial_.port);
+    if (!stream_->negotiated_http2())
+      return Finish(StartHttp1(loop_, std::move(stream_), authority));
+    Finish(StartHttp2(loop_, std::move(stream_), authority, shared_.index_headers));
   }
 
   void ReportProgress(absl::string_view step) const {
@@ -229,8 +234,8 @@ class Attempt {
     done(std::move(result));
   }
 
-  base::RealLoop& loop_;
-  Transport& transport_;
+  const Shared& shared_;
+  base::RealLoop& loop_ = shared_.loop;
   Dial dial_;
   bool spare_;
   Connected done_;
@@ -244,7 +249,8 @@ class Attempt {
 
 class RealTransport final : public Transport {
  public:
-  explicit RealTransport(base::RealLoop& loop) : loop_(loop), look_ups_(loop), roots_(loop) {}
+  RealTransport(base::RealLoop& loop, bool index_headers)
+      : shared_{loop, *this, index_headers}, look_ups_(loop) {}
 
   base::Handle Resolve(const std::string& host, std::function<void(Addresses)> done) override {
     return look_ups_.Run(host, [host] { return LookUpHost(host); }, std::move(done));
@@ -263,7 +269,7 @@ class RealTransport final : public Transport {
       attempt->ContinueAs(std::move(dial), std::move(done));
       return base::Handle::Own(std::move(attempt));
     }
-    auto attempt = std::make_unique<Attempt>(loop_, *this, roots_, dial, false, std::move(done));
+    auto attempt = std::make_unique<Attempt>(shared_, dial, false, std::move(done));
     if (dial.with_spare) AddSpare(std::move(dial));
     return base::Handle::Own(std::move(attempt));
   }
@@ -279,24 +285,22 @@ class RealTransport final : public Transport {
     dial.progress = nullptr;
     dial.continued = nullptr;
     const auto spare = spares_.emplace(spares_.end());
-    spare->attempt =
-        std::make_unique<Attempt>(loop_, *this, roots_, std::move(dial), true,
-                                  [this, spare](const auto&) { spares_.erase(spare); });
-    spare->expiry = loop_.After(kSpareLifetime, [this, spare] { spares_.erase(spare); });
+    spare->attempt = std::make_unique<Attempt>(
+        shared_, std::move(dial), true, [this, spare](const auto&) { spares_.erase(spare); });
+    spare->expiry = shared_.loop.After(kSpareLifetime, [this, spare] { spares_.erase(spare); });
   }
 
-  base::RealLoop& loop_;
+  Shared shared_;
   const std::string proxy_ = FromEnvironment({"HTTPS_PROXY", "https_proxy"});
   const std::string no_proxy_ = FromEnvironment({"NO_PROXY", "no_proxy"});
   SingleFlight<Addresses> look_ups_;
-  RootCache roots_;
   std::list<Spare> spares_;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> NewRealTransport(base::RealLoop& loop) {
-  return std::make_unique<RealTransport>(loop);
+std::unique_ptr<Transport> NewRealTransport(base::RealLoop& loop, bool index_headers) {
+  return std::make_unique<RealTransport>(loop, index_headers);
 }
 
 }  // namespace mooring::kube

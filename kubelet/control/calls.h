@@ -12,7 +12,7 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "base/event/handle.h"
-#include "kubelet/control/grpc_session.h"
+#include "kubelet/grpc/grpc_session.h"
 
 // What the services of the control API share. Used on the loop.
 namespace mooring::kubelet::control {

@@ -8,10 +8,10 @@
 #include "base/event/signal.h"
 #include "kubelet/control/calls.h"
 #include "kubelet/control/controlled_node.h"
-#include "kubelet/control/grpc_session.h"
 #include "kubelet/control/reporters.h"
 #include "kubelet/control/runtime_messages.h"
 #include "kubelet/control/stream_broker.h"
+#include "kubelet/grpc/grpc_session.h"
 
 namespace mooring::kubelet::control {
 

@@ -8,11 +8,11 @@
 #include "base/env/wait_reasons.h"
 #include "base/env/watchdog.h"
 #include "base/event/waker.h"
-#include "kubelet/control/grpc_server.h"
 #include "kubelet/control/reporters.h"
 #include "kubelet/control/runtime_service.h"
 #include "kubelet/control/service.h"
 #include "kubelet/control/socket.h"
+#include "kubelet/grpc/grpc_server.h"
 
 namespace mooring::kubelet::control {
 namespace {

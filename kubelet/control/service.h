@@ -6,9 +6,9 @@
 #include "base/event/handle.h"
 #include "kubelet/control/calls.h"
 #include "kubelet/control/controlled_node.h"
-#include "kubelet/control/grpc_session.h"
 #include "kubelet/control/messages.h"
 #include "kubelet/control/reporters.h"
+#include "kubelet/grpc/grpc_session.h"
 
 namespace mooring::kubelet::control {
 

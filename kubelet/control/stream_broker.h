@@ -7,9 +7,9 @@
 #include "absl/status/status.h"
 #include "base/event/handle.h"
 #include "base/event/loop.h"
-#include "kubelet/control/grpc_session.h"
 #include "kubelet/control/runtime_messages.h"
 #include "kubelet/gateway/gateway.h"
+#include "kubelet/grpc/grpc_session.h"
 #include "mooring/streams.h"
 
 namespace mooring::kubelet::control {

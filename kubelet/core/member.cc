@@ -8,7 +8,7 @@ namespace mooring::kubelet {
 
 Member::Member(Wiring wiring)
     : env_(wiring.env),
-      config_(std::move(wiring.config)),
+      config_(wiring.config),
       port_(wiring.port),
       client_(kube::Client::Create(env_, wiring.transport, "api-server")),
       informer_(env_, *client_, config_.status.node_name),

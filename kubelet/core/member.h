@@ -32,8 +32,8 @@ class Member {
     base::Env& env;
     kube::Transport& transport;
     std::shared_ptr<nodestatus::Host> host;
-    NodeConfig config;
-    int port = 0;  // The secure port as bound.
+    const NodeConfig& config;  // Must outlive the Member.
+    int port = 0;              // The secure port as bound.
     std::function<void()> node_deleted;
   };
 
@@ -61,7 +61,7 @@ class Member {
   void OnClientCertificate();
 
   base::Env& env_;
-  const NodeConfig config_;
+  const NodeConfig& config_;
   const int port_;
   bool lacked_client_certificate_ = false;
   base::Signal<> changed_;

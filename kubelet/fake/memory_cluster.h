@@ -59,7 +59,7 @@ class MemoryCluster final : public kube::Client {
   }
   base::Handle OnAnswer(std::function<void(int)> /*callback*/) override { return {}; }
   base::Handle OnClusterChanged(std::function<void()> /*callback*/) override { return {}; }
-  const std::string& ca_pem() const override { return ca_pem_; }
+  base::SharedString ca_pem() const override { return {}; }
   std::string endpoint() const override { return ""; }
   const Counts& counts() const override { return counts_; }
 
@@ -89,7 +89,6 @@ class MemoryCluster final : public kube::Client {
   std::function<absl::Status(const kube::Request&)> intercept_;
   base::Signal<> changed_;
   base::Signal<> recovered_;
-  const std::string ca_pem_;
   const Counts counts_;
 };
 

@@ -118,6 +118,7 @@ class RunningFleet final : public Fleet {
                        std::move(log),
                        {.files = [this] { return NewFiles(); },
                         .watch_directories = inputs_.state_dir != nullptr,
+                        .index_headers = false,
                         .observe = [this](kubelet::Member& member) { return Follow(member); }}));
     loop_ = &group_->loop();
     start_ = loop_->Mono();

@@ -165,7 +165,8 @@ absl::StatusOr<DiscoveredCluster> Discover(const JoinRequest& request, const Dis
   MOORING_ASSIGN(const std::string unverified, Retry(io, read_cluster_info));
   MOORING_ASSIGN(const std::vector<base::Certificate> cas, ParseCas(unverified));
 
-  MOORING_ASSIGN(cluster.ca_pem, PinnedCas(request, cas));
+  MOORING_ASSIGN(std::string pinned, PinnedCas(request, cas));
+  cluster.ca_pem = base::SharedString(std::move(pinned));
   cluster.insecure_skip_tls_verify = false;
   MOORING_ASSIGN(const std::string verified, Retry(io, read_cluster_info));
   if (verified != unverified) {

@@ -91,7 +91,7 @@ class Discovery : public testing::Test {
         first_replies_.erase(first_replies_.begin());
         return reply;
       }
-      trusted_ = cluster.ca_pem;
+      trusted_ = std::string(cluster.ca_pem.view());
       return cluster_info_;
     };
     return DiscoverCluster(request_, {get, [this](const absl::Status& failure) {
@@ -212,7 +212,7 @@ TEST_F(StoredJoin, IsAllThatRunNeeds) {
   const kube::Kubeconfig bootstrap =
       kube::LoadKubeconfig(files_, options.bootstrap_kubeconfig).value();
   EXPECT_THAT(bootstrap.cluster.servers, ElementsAre("https://api.test:6443"));
-  EXPECT_EQ(bootstrap.cluster.ca_pem, ca_.pem);
+  EXPECT_EQ(bootstrap.cluster.ca_pem.view(), ca_.pem);
   EXPECT_EQ(bootstrap.user.token, kToken);
   EXPECT_EQ(files_.Mode(options.bootstrap_kubeconfig).value(), 0600);
   EXPECT_EQ(files_.Read(options.client_ca_file).value(), ca_.pem);

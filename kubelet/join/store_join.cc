@@ -72,7 +72,8 @@ absl::StatusOr<bool> CheckEarlierJoin(base::Files& files, const std::string& roo
     if (path == client && found && foreign.empty()) continue;
     found = true;
     if (path == join.bootstrap_kubeconfig || path == kubeconfig) {
-      pem = kube::LoadKubeconfig(files, path).value_or(kube::Kubeconfig()).cluster.ca_pem;
+      pem = std::string(
+          kube::LoadKubeconfig(files, path).value_or(kube::Kubeconfig()).cluster.ca_pem.view());
     }
     if (!BelongsTo(cas, *pem)) foreign.push_back(path == client ? base::DirName(path) : path);
   }

@@ -56,7 +56,7 @@ absl::StatusOr<Tls> ReadTls(const PodsClientOptions& options) {
         "the kubeconfig impersonates a user (`as`), which a node's port does not support");
   }
   MOORING_ASSIGN(kube::Secrets secrets, ReadSecrets(*files, config, options.timeout));
-  Tls tls{.ca_pem = config.cluster.ca_pem,
+  Tls tls{.ca_pem = std::string(config.cluster.ca_pem.view()),
           .server_name = ServerName(options),
           .skip_verify = options.insecure_skip_tls_verify,
           .pair = std::move(secrets.pair),

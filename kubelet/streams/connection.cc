@@ -49,8 +49,9 @@ size_t Connection::Read(char* buffer, size_t size) {
     exchange_.SetReadTimeout(left);
     if (const size_t count = exchange_.Read(buffer, size)) return count;
     // Only a read that has used up its time may be tried again. A TLS error ends one early.
-    if (absl::FromChrono(std::chrono::steady_clock::now() - start) < left) break;
+    if (absl::FromChrono(std::chrono::steady_clock::now() - start) < left) return 0;
   }
+  AbortStuckWrite();
   return 0;
 }
 
@@ -58,9 +59,21 @@ bool Connection::Feed(PipedStream& stream, absl::string_view data) {
   if (data.empty()) return true;
   NoteActivity();
   while (!stream.Feed(data, kPollPeriod)) {
-    if (exchange_.Closed() || TimeLeft() <= absl::ZeroDuration()) return false;
+    if (exchange_.Closed()) return false;
+    if (TimeLeft() > absl::ZeroDuration()) continue;
+    AbortStuckWrite();
+    return false;
   }
   return true;
+}
+
+// A write that is under way when the session becomes idle has a client that does not read. The
+// session's last message would wait behind it.
+void Connection::AbortStuckWrite() {
+  base::MutexLock lock(mutex_);
+  const bool stuck = users_ > 0;
+  lock.Unlock();
+  if (stuck) exchange_.Close();
 }
 
 void Connection::Detach(bool close) {

@@ -42,6 +42,7 @@ class Connection {
 
  private:
   absl::Duration TimeLeft();
+  void AbortStuckWrite();
 
   HttpExchange& exchange_;
   base::Mutex write_mutex_;

@@ -7,9 +7,9 @@
 #include "absl/status/status.h"
 #include "base/event/real_loop.h"
 #include "base/util/descriptor.h"
-#include "kubelet/control/grpc_session.h"
+#include "kubelet/grpc/grpc_session.h"
 
-namespace mooring::kubelet::control {
+namespace mooring::kubelet {
 
 // Accepts connections and serves gRPC on them, all on the loop and with no thread of its own.
 // Destroying it closes every connection.
@@ -27,4 +27,4 @@ class GrpcServer {
   virtual absl::Status Listen(base::Descriptor socket) = 0;
 };
 
-}  // namespace mooring::kubelet::control
+}  // namespace mooring::kubelet

@@ -1,4 +1,4 @@
-#include "kubelet/control/grpc_session.h"
+#include "kubelet/grpc/grpc_session.h"
 
 #include <cstdint>
 #include <memory>
@@ -10,7 +10,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
-namespace mooring::kubelet::control {
+namespace mooring::kubelet {
 namespace {
 
 using testing::ElementsAre;
@@ -153,4 +153,4 @@ TEST(GrpcSession, AClientThatSpeaksHttp1IsDropped) {
 }
 
 }  // namespace
-}  // namespace mooring::kubelet::control
+}  // namespace mooring::kubelet

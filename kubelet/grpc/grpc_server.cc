@@ -1,4 +1,4 @@
-#include "kubelet/control/grpc_server.h"
+#include "kubelet/grpc/grpc_server.h"
 
 #include <sys/socket.h>
 
@@ -14,7 +14,7 @@
 #include "base/util/try.h"
 #include "boost/asio/posix/stream_descriptor.hpp"
 
-namespace mooring::kubelet::control {
+namespace mooring::kubelet {
 namespace {
 
 // One client must not keep the loop from the node's heartbeat.
@@ -204,4 +204,4 @@ std::unique_ptr<GrpcServer> GrpcServer::Start(base::RealLoop& loop, GrpcHandler 
   return std::make_unique<Acceptor>(loop, std::move(handler), std::move(accepted));
 }
 
-}  // namespace mooring::kubelet::control
+}  // namespace mooring::kubelet

@@ -13,7 +13,7 @@
 
 // The server's side of gRPC over HTTP/2, without threads or sockets. The gRPC library is not used
 // for this because it aborts the process when it cannot start a thread.
-namespace mooring::kubelet::control {
+namespace mooring::kubelet {
 
 // The way back to the client of one call. Its methods only queue bytes.
 class GrpcCall {
@@ -60,4 +60,4 @@ class GrpcSession {
   virtual bool has_calls() const = 0;
 };
 
-}  // namespace mooring::kubelet::control
+}  // namespace mooring::kubelet

@@ -1,4 +1,4 @@
-#include "kubelet/control/grpc_session.h"
+#include "kubelet/grpc/grpc_session.h"
 
 #include <array>
 #include <cstdint>
@@ -13,7 +13,7 @@
 #include "nghttp2/nghttp2.h"
 #include "zlib.h"
 
-namespace mooring::kubelet::control {
+namespace mooring::kubelet {
 namespace {
 
 // Each message follows a byte that says whether it is compressed, and its size in four bytes.
@@ -343,4 +343,4 @@ std::unique_ptr<GrpcSession> GrpcSession::Start(GrpcHandler handler,
   return std::make_unique<Session>(std::move(handler), std::move(has_output));
 }
 
-}  // namespace mooring::kubelet::control
+}  // namespace mooring::kubelet
