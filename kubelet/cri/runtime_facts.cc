@@ -28,10 +28,10 @@ std::string RuntimeProblem(const cri::StatusResponse& status, const std::string&
 
 std::string RuntimeVersion(const cri::VersionResponse& version) {
   std::string text = version.runtime_version();
-  if (!RE2::FullMatch(version.runtime_version(),
-                      R"(\s*v?(\d+\.\d+\.\d+(?:[-+][-+.0-9A-Za-z]+)?)\s*)", &text)) {
-    RE2::PartialMatch(version.runtime_version(), R"(^\s*v?(\d+(?:\.\d+)+))", &text);
-  }
+  static const LazyRE2 kSemantic = {R"(\s*v?(\d+\.\d+\.\d+(?:[-+][-+.0-9A-Za-z]+)?)\s*)"};
+  static const LazyRE2 kNumbers = {R"(^\s*v?(\d+(?:\.\d+)+))"};
+  if (!RE2::FullMatch(version.runtime_version(), *kSemantic, &text))
+    RE2::PartialMatch(version.runtime_version(), *kNumbers, &text);
   return absl::StrCat(version.runtime_name(), "://", text);
 }
 

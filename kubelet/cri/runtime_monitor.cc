@@ -89,7 +89,7 @@ class RuntimeMonitor {
         "/runtime.v1.RuntimeService/Version", cri::VersionRequest(), kTimeout,
         [this](const absl::StatusOr<cri::VersionResponse>& reply) {
           if (!reply.ok()) return OnStatus(reply.status());
-          version_ = *reply;
+          version_ = RuntimeVersion(*reply);
           version_stale_ = false;
           GetStatus();
         });
@@ -180,7 +180,7 @@ class RuntimeMonitor {
       if (status_.has_features()) {
         facts.supplemental_groups_policy = status_.features().supplemental_groups_policy();
       }
-      facts.system.container_runtime_version = RuntimeVersion(version_);
+      facts.system.container_runtime_version = version_;
     }
     const std::string runtime = answering ? RuntimeProblem(status_, kRuntimeReady) : "";
     const std::string network = answering ? RuntimeProblem(status_, kNetworkReady) : "";
@@ -227,7 +227,7 @@ class RuntimeMonitor {
   const base::MonoTime start_;
 
   // The last good replies.
-  cri::VersionResponse version_;
+  std::string version_;
   cri::StatusResponse status_;
   std::optional<std::vector<Image>> images_;
   std::optional<base::MonoTime> last_answer_;
