@@ -91,7 +91,7 @@ STORY(ToyRuntime, ATerminalFollowsTheSizeOfTheUsers) {
   const auto kubectl = Must(Process::Start(
       {{"sh", "-c", R"(exec "$@" <>"$0" >&0 2>&0)", name.data(), Must(cluster::FindTool("kubectl")),
         "--kubeconfig", TheCluster().admin_kubeconfig(), "exec", "-it", pod, "--", "bash", "-c",
-        "for i in {1..600}; do stty size; read -t 0.2 code && exit $code; done"}}));
+        "for i in {1..600}; do stty size; sleep 0.2; done <&2 & read code; kill $!; exit $code"}}));
   resize_and_await(first);
   resize_and_await({.ws_row = 52, .ws_col = 143});
   ASSERT_EQ(write(terminal.get(), "5\r", 2), 2);

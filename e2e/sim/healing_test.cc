@@ -373,6 +373,22 @@ TEST_P(Healing, AReplacedCaWithinThirtySecondsWhetherOrNotTheNodeWasRunning) {
   }
 }
 
+TEST_P(Healing, TwoReplacedCasAroundTheSigningOfACsrThatIsResumed) {
+  Join();
+  world.controllers.approver = Controllers::Approver::kAbsent;
+  ASSERT_TRUE(world.member()->serving_keeper()->Rotate().ok());
+  loop.RunFor(Seconds(5));
+  world.Crash();
+  world.disk->Erase(world.options.cert_dir + "/mooring-server-cas");
+  for (int i = 0; i < 2; ++i) {
+    world.ReplaceCa();
+    world.controllers.approver = Controllers::Approver::kPrompt;
+    loop.RunFor(Minutes(1));
+  }
+  world.Start();
+  EXPECT_EQ(world.Heal(Seconds(30)), "");
+}
+
 TEST_P(Healing, AnEtcdRestoreThatBreaksNoWatchWithinThirtySeconds) {
   Join();
   const ModelServer::Snapshot snapshot = world.server.TakeSnapshot();

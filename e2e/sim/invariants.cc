@@ -79,7 +79,8 @@ void Invariants::OnNode(const ModelServer::Change& change) {
   if (change.before.empty()) return;
   if (!kube::HasTaint(before, kube::kCloudProviderTaint))
     last_untainted_process_ = world_.network.process;
-  const bool cloud = world_.options.external_cloud_provider;
+  // A node may supply the first addresses, which the cloud provider then replaces.
+  const bool cloud = world_.options.external_cloud_provider && !before.status().addresses().empty();
   if (!change.user.empty() && ForeignPart(before, cloud) != ForeignPart(after, cloud))
     Violate("the node changed a field that is not its own");
 }
