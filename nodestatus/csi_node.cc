@@ -59,7 +59,7 @@ void CsiNodeKeeper::Check() {
 }
 
 void CsiNodeKeeper::CreateFirst() {
-  create_first_ = !context_.view.current() && must_read_ && !request_;
+  create_first_ = !context_.view.current() && must_read_ && !stored_;
 }
 
 void CsiNodeKeeper::Reconcile() {
@@ -104,16 +104,19 @@ void CsiNodeKeeper::SendFirstCreation() {
   ApplyTo(wanted, nullptr);
   request_ = kube::Send<api::CsiNode>(context_.client, kube::Create(kube::kCsiNodes, wanted),
                                       [this](absl::StatusOr<api::CsiNode> reply) {
-                                        create_first_ = false;
-                                        // After any error, the usual read comes next.
-                                        if (reply.ok()) {
-                                          stored_ = *std::move(reply);
-                                          must_read_ = false;
-                                          ReleaseReady();
-                                        }
+                                        OnFirstCreation(std::move(reply));
                                         waker_.Soon();
                                         request_.Reset();
                                       });
+}
+
+void CsiNodeKeeper::OnFirstCreation(absl::StatusOr<api::CsiNode> reply) {
+  if (absl::IsFailedPrecondition(reply.status())) return retry_.Failed();  // Nothing was sent.
+  create_first_ = false;
+  if (!reply.ok()) return;  // The usual read comes next.
+  stored_ = *std::move(reply);
+  must_read_ = false;
+  ReleaseReady();
 }
 
 FieldChanges CsiNodeKeeper::ApplyTo(api::CsiNode& csi_node, const api::Node* node) const {

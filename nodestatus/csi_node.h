@@ -34,6 +34,7 @@ class CsiNodeKeeper {
   void Send(kube::Request request, FieldChanges changes = {});
   void OnReply(absl::StatusOr<api::CsiNode> reply, const FieldChanges& changes);
   void SendFirstCreation();
+  void OnFirstCreation(absl::StatusOr<api::CsiNode> reply);
   void ReleaseReady();
 
   const WriterContext context_;

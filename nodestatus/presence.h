@@ -53,7 +53,7 @@ class Presence {
   // is reported at once, and a burst of changes goes in one patch.
   virtual void SetFacts(Rank rank, const std::string& source, Facts facts) = 0;
 
-  // Says that the machine has just got its first credential, so that it probably has no Node yet.
+  // Says that the machine has no credential, so that it probably has no Node either.
   virtual void ExpectNewNode() = 0;
 
   // Publishes a driver on the CSINode and the Node, or returns why it cannot be published.

@@ -111,6 +111,8 @@ class AsioLoop final : public RealLoop {
       if (ref->loop == nullptr) return;
       ref->loop->Post([this, id, thrown] {
         LogIfThrown(thrown);
+        if (worker_retry_ && shortage_.ok() && workers_.StartWorkersIfNeeded().value_or(false))
+          worker_retry_.Reset();
         // Work that threw has no result. Its owner sees it as overdue.
         const auto entry = callbacks_.extract(id);
         if (entry && thrown.ok()) entry.mapped()();
@@ -257,7 +259,7 @@ class AsioLoop final : public RealLoop {
   std::map<std::pair<Clock::time_point, uint64_t>, Task> timers_;
   std::map<uint64_t, Task> callbacks_;  // For off-loop work, directories and descriptors.
   std::map<uint64_t, asio::posix::stream_descriptor> descriptors_;
-  WorkerPool workers_;
+  WorkerPool workers_{WorkerPool::kDefaultMaxThreads, options_.quick_workers};
   DirectoryWatches directories_;
   absl::Status shortage_;
   Signal<const absl::Status&> shortage_changed_;

@@ -16,6 +16,8 @@ struct LoopOptions {
   Logger log;
   // If false, WatchDirectory does nothing. That suits nodes whose files are all in memory.
   bool watch_directories = true;
+  // How many quick off-loop jobs run at once. A single node wakes up less often with one.
+  size_t quick_workers = 4;
 };
 
 // The production loop, which runs on a thread of its own. Destroy it from another thread, after

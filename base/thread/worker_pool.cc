@@ -18,7 +18,6 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Jobs = std::map<uint64_t, std::function<void()>>;
 
-constexpr size_t kQuickJobsAtOnce = 4;
 // This is longer than the period of the machine's polls, so that an idle node starts no threads.
 constexpr absl::Duration kIdleTimeout = absl::Seconds(15);
 constexpr absl::Duration kShutdownWait = absl::Milliseconds(200);
@@ -26,7 +25,8 @@ constexpr absl::Duration kShutdownWait = absl::Milliseconds(200);
 }  // namespace
 
 struct WorkerPool::State {
-  explicit State(size_t max_threads) : max_threads(max_threads) {}
+  State(size_t max_threads, size_t quick_threads)
+      : max_threads(max_threads), quick_threads(quick_threads) {}
 
   void Work() {
     MutexLock lock(mutex);
@@ -42,13 +42,15 @@ struct WorkerPool::State {
       job = {};
       lock.Lock();
       running.erase(entry);
-      ++idle;
+      // Spare threads would share out the next polls, and so cost a wake-up each.
+      if (++idle > quick_threads && queue.empty()) break;
     }
     --idle;
     mutex.NotifyAll();
   }
 
   const size_t max_threads;
+  const size_t quick_threads;
   Mutex mutex;
   Jobs queue ABSL_GUARDED_BY(mutex);
   std::list<Clock::time_point> running ABSL_GUARDED_BY(mutex);  // When each running job began.
@@ -56,7 +58,8 @@ struct WorkerPool::State {
   bool stopping ABSL_GUARDED_BY(mutex) = false;
 };
 
-WorkerPool::WorkerPool(size_t max_threads) : state_(std::make_shared<State>(max_threads)) {}
+WorkerPool::WorkerPool(size_t max_threads, size_t quick_threads)
+    : state_(std::make_shared<State>(max_threads, quick_threads)) {}
 
 WorkerPool::~WorkerPool() {
   State& state = *state_;
@@ -89,7 +92,7 @@ absl::StatusOr<bool> WorkerPool::StartWorkersIfNeeded() {
   const size_t quick = std::ranges::count_if(
       state.running, [&](Clock::time_point began) { return began > recently; });
   for (; state.idle < state.queue.size(); ++state.idle) {
-    if (state.idle + quick >= kQuickJobsAtOnce) return false;
+    if (state.idle + quick >= state.quick_threads) return false;
     if (state.idle + state.running.size() >= state.max_threads) {
       return absl::ResourceExhaustedError(
           absl::StrCat("all ", state.max_threads, " worker threads are busy"));

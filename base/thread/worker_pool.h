@@ -11,15 +11,15 @@
 namespace mooring::base {
 
 // Runs blocking jobs on threads that start on demand and end when they have been idle for a while.
-// Four threads serve a burst of quick jobs. A job that takes longer than kQuick stops counting
-// towards those four, so that it delays no other job. Safe on any thread.
+// `quick_threads` serve a burst of quick jobs. A job that takes longer than kQuick stops counting
+// towards those, so that it delays no other job. Safe on any thread.
 class WorkerPool {
  public:
   static constexpr absl::Duration kQuick = absl::Milliseconds(10);
   static constexpr size_t kDefaultMaxThreads = 64;
 
   // Jobs that hang keep their threads. Once `max_threads` do, later jobs wait in the queue.
-  explicit WorkerPool(size_t max_threads = kDefaultMaxThreads);
+  explicit WorkerPool(size_t max_threads = kDefaultMaxThreads, size_t quick_threads = 4);
   WorkerPool(const WorkerPool&) = delete;
   WorkerPool& operator=(const WorkerPool&) = delete;
   // Drops the queued jobs, and waits only briefly for the running ones.

@@ -81,6 +81,8 @@ class ClientImpl final : public Client {
   void SetCredential(Credential credential) override {
     if (channel_ && SameCredential(credential, channel_->credential())) return;
     Adopt(NewChannel(std::move(credential)));
+    // The connections are made while the key is being made and stored.
+    if (servers_.spare_wanted && !servers_.cluster.servers.empty()) channel_->Acquire(false);
   }
 
   base::Handle ProveCredential(Credential credential, Request probe,
@@ -88,6 +90,10 @@ class ClientImpl final : public Client {
     // The exchange's callbacks must not own the channel, since they may outlive the client.
     std::shared_ptr<Channel> channel = NewChannel(std::move(credential));
     const std::weak_ptr<Channel> weak = channel;
+    if (!channel_ && !first_candidate_) {
+      first_candidate_ = weak;
+      recovery_.Soon();
+    }
     return Start(std::move(probe), std::move(channel), nullptr,
                  [this, weak, done = std::move(done)](const absl::StatusOr<std::string>& reply) {
                    const int status = reply.ok() ? 200 : HttpStatus(reply.status());
@@ -125,6 +131,7 @@ class ClientImpl final : public Client {
     return servers_.changed.Subscribe(std::move(callback));
   }
 
+  bool has_credential() const override { return channel_ != nullptr; }
   bool has_pings() const override { return servers_.has_pings; }
   absl::Duration round_trip() const override { return servers_.round_trip.get(); }
   std::string endpoint() const override { return channel_ ? channel_->url() : ""; }
@@ -223,7 +230,8 @@ class ClientImpl final : public Client {
 
   std::shared_ptr<Channel> ChannelFor(const InFlight& in_flight) const {
     if (servers_.cluster.servers.empty()) return nullptr;
-    return in_flight.candidate ? in_flight.candidate : channel_;
+    if (in_flight.candidate) return in_flight.candidate;
+    return channel_ || !first_candidate_ ? channel_ : first_candidate_->lock();
   }
 
   void OnAttempt(const Exchange::Outcome& outcome) {
@@ -289,6 +297,7 @@ class ClientImpl final : public Client {
   base::Handle ca_follower_;
   base::Handle idle_check_;
   std::shared_ptr<Channel> channel_;
+  std::optional<std::weak_ptr<Channel>> first_candidate_;  // Set if it came before any credential.
   uint64_t next_id_ = 0;
   const std::shared_ptr<Exchanges> exchanges_ = std::make_shared<Exchanges>();
 };

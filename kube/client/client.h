@@ -51,12 +51,15 @@ class Client {
   virtual void SetCredential(Credential credential) = 0;
   // Sends `probe` with the credential on a connection of its own. A reply of 2xx, 403 or 404
   // proves that the server accepts the credential, and the client then switches to that
-  // connection as SetCredential would. After any other outcome the client is unchanged.
+  // connection as SetCredential would. After any other outcome the client is unchanged. If
+  // the client has no credential, its requests go along with the first probe instead of failing.
   virtual base::Handle ProveCredential(Credential credential, Request probe,
                                        std::function<void(absl::Status)> done) = 0;
 
-  // Says that a client certificate is about to be obtained through this client. Its first
-  // connection then comes with a spare for that certificate; see Dial::with_spare.
+  virtual bool has_credential() const { return true; }
+
+  // Says that a client certificate is about to be obtained through this client. It then connects
+  // as soon as it has a credential, with a spare for that certificate; see Dial::with_spare.
   virtual void ExpectCertificate() {}
 
   // Gives the body of a 2xx reply. Honours Retry-After, and resends what is safe to resend.

@@ -32,19 +32,16 @@ Member::Member(Wiring wiring)
         env_, *serving_keeper_, *presence_, *client_, config_.ready_requires_serving_cert);
     subscriptions_.push_back(serving_keeper_->slot().Subscribe(emit));
   }
-  subscriptions_.push_back(client_keeper_->slot().Subscribe([this] { OnClientCertificate(); }));
+  subscriptions_.push_back(client_keeper_->slot().Subscribe([this] {
+    if (!client_->has_credential()) presence_->ExpectNewNode();
+    changed_.Emit();
+  }));
   subscriptions_.push_back(presence_->Subscribe(emit));
   subscriptions_.push_back(env_.cluster_clock.Subscribe(emit));
   subscriptions_.push_back(env_.waits.Subscribe(emit));
 }
 
 Member::~Member() = default;
-
-void Member::OnClientCertificate() {
-  const bool has_pair = client_keeper_->slot().pair() != nullptr;
-  if (std::exchange(lacked_client_certificate_, !has_pair) && has_pair) presence_->ExpectNewNode();
-  changed_.Emit();
-}
 
 AgentStatus Member::Status() const {
   nodestatus::Presence::State state = presence_->state();

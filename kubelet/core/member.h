@@ -58,12 +58,9 @@ class Member {
   }
 
  private:
-  void OnClientCertificate();
-
   base::Env& env_;
   const NodeConfig& config_;
   const int port_;
-  bool lacked_client_certificate_ = false;
   base::Signal<> changed_;
   std::unique_ptr<kube::Client> client_;
   kube::NodeInformer informer_;
