@@ -54,6 +54,19 @@ TEST(WorkerPool, JobsThatHangTakeNoMoreThanTheLimitAndCancelledOnesNeverRun) {
   EXPECT_LE(shared->begun, 3);
 }
 
+TEST(WorkerPool, WithOneQuickThreadAJobThatHangsStillHoldsUpNoOther) {
+  const auto release = std::make_shared<Latch>();
+  WorkerPool pool(WorkerPool::kDefaultMaxThreads, /*quick_threads=*/1);
+  pool.Add(0, [release] { release->Wait(); });
+  for (int id = 1; id < 4; ++id) {
+    const auto ran = std::make_shared<Latch>();
+    pool.Add(id, [ran] { ran->Open(); });
+    EXPECT_TRUE(StartWorkers(pool).ok());
+    EXPECT_TRUE(ran->Wait());
+  }
+  release->Open();
+}
+
 TEST(WorkerPool, AJobWaitsUntilAThreadCanBeStarted) {
   const auto ran = std::make_shared<Latch>();
   WorkerPool pool;

@@ -36,11 +36,12 @@ constexpr char kVersion[] = "status.nodeInfo.kubeletVersion";
 std::vector<Difference> UsualDifferences(const Case& spec) {
   std::vector<Difference> usual = {
       {"The reported version", kVersion},
-      {"No serving certificate", "status.conditions.ServingCertificateReady"},
-      {"In-tree volume plugins", "csinode.annotations.storage.alpha.kubernetes.io/migrated-plugins",
-       kAbsent}};
-  if (!spec.release.empty())
+      {"No serving certificate", "status.conditions.ServingCertificateReady"}};
+  if (!spec.release.empty()) {
     usual.push_back({"`kubeProxyVersion`", "status.nodeInfo.kubeProxyVersion"});
+    usual.push_back({"In-tree volume plugins",
+                     "csinode.annotations.storage.alpha.kubernetes.io/migrated-plugins"});
+  }
   std::erase_if(usual, [&](const Difference& one) { return spec.expected.contains(one.fact); });
   return usual;
 }

@@ -329,6 +329,28 @@ TEST_F(ClientTest, OnlyAnAuthenticatedAnswerProvesACredential) {
   }
 }
 
+TEST_F(ClientTest, WithoutACredentialRequestsGoAlongWithTheFirstProofOnly) {
+  client = Client::Create(env, network, "api");
+  client->SetCluster({.servers = {"https://api.test"}});
+  network.replies["/hang"] = {.delay = Minutes(1)};
+  EXPECT_TRUE(absl::IsFailedPrecondition(Call()));
+  for (const bool first : {true, false}) {
+    const base::Handle proof =
+        client->ProveCredential({.token = "new"}, {.target = "/hang"}, [](const absl::Status&) {});
+    EXPECT_EQ(Call().ok(), first);
+    EXPECT_FALSE(client->has_credential());
+  }
+}
+
+TEST_F(ClientTest, AClientThatExpectsACertificateConnectsBeforeItsFirstRequest) {
+  network.round_trip = Seconds(1);
+  client->ExpectCertificate();
+  client->SetCredential({.token = "bootstrap"});
+  loop.RunFor(Seconds(5));
+  ASSERT_TRUE(Call().ok());
+  EXPECT_EQ(took, Seconds(1));
+}
+
 TEST_F(ClientTest, EachWarningIsLoggedOnce) {
   network.replies["/"] = {
       .headers = {{"warning", R"(299 - "use \"v2\"")"}, {"warning", R"(110 cache "stale")"}}};
