@@ -1,8 +1,8 @@
 // A gateway that stands for many devices, each of which is a Node with its own identity.
 // Usage: many_nodes BOOTSTRAP-KUBECONFIG STATE-DIRECTORY ADDRESS [--ports=CA-FILE] DEVICE...
 // With --ports, each has a secure port on ADDRESS for clients of that CA. If the API server
-// verifies nodes, also set server_tls_bootstrap below. For many devices, raise the limit on open
-// files.
+// verifies nodes, also set server_tls_bootstrap below, and give each device its own address. For
+// many devices, raise the limit on open files.
 #include <unistd.h>
 
 #include <cstdio>

@@ -65,9 +65,8 @@ void CsiNodeKeeper::CreateFirst() {
 void CsiNodeKeeper::Reconcile() {
   const std::string& name = context_.view.name();
   const api::Node* node = context_.view.node();
-  // Any other creation needs the Node's UID, so a new Node must not wait for this source.
-  if (holding_ready_ && !create_first_ && context_.view.current() && node == nullptr)
-    sources_.Set(Rank::kBuiltIn, kPart, {.not_ready = {"the CSINode does not exist yet"}});
+  node_is_new_ = node_is_new_ || (context_.view.current() && node == nullptr);
+  if (holding_ready_ && node_is_new_ && !must_read_) AnswerForNewNode();
   // Until there is a Node, other waits explain why nothing works.
   if (node == nullptr) {
     watchdog_.Satisfy();
@@ -99,6 +98,15 @@ void CsiNodeKeeper::Reconcile() {
       std::move(changes));
 }
 
+// Any further write needs the Node's UID, so a new Node must not wait for this source. A CSINode
+// without an owner will do meanwhile, but one with an earlier Node's is about to be collected.
+void CsiNodeKeeper::AnswerForNewNode() {
+  api::CsiNode wanted = stored_.value_or(api::CsiNode());
+  if (ApplyTo(wanted, nullptr).empty() && wanted.metadata().owner_references().empty())
+    return ReleaseReady();
+  sources_.Set(Rank::kBuiltIn, kPart, {.not_ready = {"the CSINode has not been written yet"}});
+}
+
 void CsiNodeKeeper::SendFirstCreation() {
   api::CsiNode wanted;
   ApplyTo(wanted, nullptr);
@@ -111,7 +119,8 @@ void CsiNodeKeeper::SendFirstCreation() {
 }
 
 void CsiNodeKeeper::OnFirstCreation(absl::StatusOr<api::CsiNode> reply) {
-  if (absl::IsFailedPrecondition(reply.status())) return retry_.Failed();  // Nothing was sent.
+  if (!reply.ok() && kube::HttpStatus(reply.status()) == 0 && !context_.view.current())
+    return retry_.Failed();
   create_first_ = false;
   if (!reply.ok()) return;  // The usual read comes next.
   stored_ = *std::move(reply);

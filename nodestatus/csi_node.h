@@ -33,6 +33,7 @@ class CsiNodeKeeper {
   FieldChanges ApplyTo(api::CsiNode& csi_node, const api::Node* node) const;
   void Send(kube::Request request, FieldChanges changes = {});
   void OnReply(absl::StatusOr<api::CsiNode> reply, const FieldChanges& changes);
+  void AnswerForNewNode();
   void SendFirstCreation();
   void OnFirstCreation(absl::StatusOr<api::CsiNode> reply);
   void ReleaseReady();
@@ -45,6 +46,7 @@ class CsiNodeKeeper {
   bool must_read_ = true;
   std::optional<api::CsiNode> stored_;  // The server's copy. Unset if there is no CSINode.
   bool holding_ready_ = true;
+  bool node_is_new_ = false;    // This process has seen that there was no Node.
   int drivers_generation_ = 0;  // Counts changes of the wanted drivers.
   base::Waker waker_;
   kube::Retry retry_;

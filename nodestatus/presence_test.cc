@@ -88,6 +88,17 @@ TEST_F(Registration, ANodeThatIsExpectedToBeNewIsCreatedReadyAfterItsCsiNode) {
   EXPECT_EQ(CsiNodeOwner(), Node().metadata().uid());
 }
 
+TEST_F(Registration, ACsiNodeFromAnInterruptedJoinLetsTheNodeBeCreatedReady) {
+  ours_.network.faults = {.hung_path = "/nodes"};
+  ours_.Start();
+  ours_.presence().ExpectNewNode();
+  ASSERT_TRUE(loop_.RunUntil([&] { return !server_.Names(kube::kCsiNodes).empty(); }, Seconds(5)));
+  ours_.network.faults = {};
+  ours_.Start();
+  ASSERT_TRUE(loop_.RunUntil([&] { return !server_.Names(kube::kNodes).empty(); }, Seconds(5)));
+  EXPECT_EQ(kube::FindCondition(Node(), "Ready")->status(), "True");
+}
+
 TEST_F(Registration, AWrongExpectationOfANewNodeDoesNoHarm) {
   Join();
   ours_.Start();

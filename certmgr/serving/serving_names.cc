@@ -74,11 +74,12 @@ std::optional<Wait> ServingNames::FindObstacle() const {
   const std::string& name = informer_.name();
   const api::Node* node = informer_.node();
   if (node == nullptr) {
-    return Wait{
-        .reason = base::Reason("NoNodeForCertificate"),
-        .message = absl::StrCat("a serving certificate takes its names from Node ", name,
-                                ", which has not been seen"),
-        .remedy = "the node must register first; `mooring status` shows what keeps it from that"};
+    return Wait{.reason = base::Reason("NoNodeForCertificate"),
+                .message = absl::StrCat("a serving certificate takes its names from Node ", name,
+                                        ", which has not been seen"),
+                .remedy =
+                    "the node must register first; if something keeps it from that, another wait "
+                    "will name it"};
   }
   const base::Names names = NamesOf(*node);
   if (tainted_names_) {

@@ -90,6 +90,8 @@ class ClientImpl final : public Client {
     // The exchange's callbacks must not own the channel, since they may outlive the client.
     std::shared_ptr<Channel> channel = NewChannel(std::move(credential));
     const std::weak_ptr<Channel> weak = channel;
+    // Without a credential of its own, nothing else would show that the server cannot be reached.
+    if (!channel_) Observe(*channel);
     if (!channel_ && !first_candidate_) {
       first_candidate_ = weak;
       recovery_.Soon();
@@ -149,11 +151,15 @@ class ClientImpl final : public Client {
     return std::make_shared<Channel>(env_, transport_, servers_, std::move(credential));
   }
 
-  void Adopt(std::shared_ptr<Channel> channel) {
-    channel->Observe(
+  void Observe(Channel& channel) {
+    channel.Observe(
         {.failed = [this](Subject subject, const Wait& wait) { OnChannelFailed(subject, wait); },
          .works = [this](Subject subject) { env_.waits.Clear(PartFor(subject)); },
          .connected = [this] { OnConnected(); }});
+  }
+
+  void Adopt(std::shared_ptr<Channel> channel) {
+    Observe(*channel);
     channel_ = std::move(channel);
     outage_ = false;
     recovery_.Soon();
@@ -195,7 +201,7 @@ class ClientImpl final : public Client {
     idle_check_ = env_.loop.After(kRecoveryInterval, [this] {
       idle_check_.Reset();
       if (idle()) {
-        channel_->StopDialling();
+        if (channel_) channel_->StopDialling();
         ClearWaits();
       } else if (env_.waits.Find(PartFor(Subject::kConnection)) != nullptr ||
                  env_.waits.Find(PartFor(Subject::kCredential)) != nullptr) {

@@ -342,6 +342,16 @@ TEST_F(ClientTest, WithoutACredentialRequestsGoAlongWithTheFirstProofOnly) {
   }
 }
 
+TEST_F(ClientTest, WithoutACredentialAProofThatCannotConnectIsNamed) {
+  client = Client::Create(env, network, "api");
+  client->SetCluster({.servers = {"https://api.test"}});
+  network.refusing = true;
+  EXPECT_FALSE(Prove("/").ok());
+  EXPECT_THAT(Reasons(), ElementsAre("ApiServerUnreachable"));
+  loop.RunFor(Minutes(1));
+  EXPECT_THAT(Reasons(), IsEmpty());
+}
+
 TEST_F(ClientTest, AClientThatExpectsACertificateConnectsBeforeItsFirstRequest) {
   network.round_trip = Seconds(1);
   client->ExpectCertificate();

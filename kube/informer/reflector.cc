@@ -226,7 +226,7 @@ class ReflectorImpl final : public Reflector {
   }
 
   void OnRestoreSuspected() {
-    env_.log.Info("Resource versions went backwards, as after a restore of etcd; listing again",
+    env_.log.Info("Listing again, because the Lease is gone or etcd may have been restored",
                   {{"kind", collection_.resource.kind}});
     restore_suspected_ = true;
     list_.reset();
