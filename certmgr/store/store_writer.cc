@@ -152,8 +152,15 @@ void StoreWriter::CheckStored() {
             !unwritten_.pending) {
           unwritten_.pending = std::move(stored_.pending);
         }
+        absl::Status unread;
         for (const absl::Status& read : {found.pair, found.pending}) {
-          if (!read.ok() && !IsLost(read)) check_waker_.After(kCheckRetry);
+          if (!IsLost(read)) unread.Update(read);
+        }
+        if (!unread.ok()) check_waker_.After(kCheckRetry);
+        if (!unread.ok() && stored_.pair) {
+          env_.waits.Set(part_, NotStored(unread, store_.directory()));
+        } else if (!unwritten_.pair && !unwritten_.pending) {
+          env_.waits.Clear(part_);
         }
         waker_.Soon();
         work_.Reset();

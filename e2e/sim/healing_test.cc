@@ -373,6 +373,16 @@ TEST_P(Healing, AReplacedCaWithinThirtySecondsWhetherOrNotTheNodeWasRunning) {
   }
 }
 
+TEST_P(Healing, AStoreThatChangedAndCannotBeReadIsNamed) {
+  Join();
+  world.disk->Erase(world.CurrentFile(certmgr::kClientPrefix));
+  world.disk->set_failing(true);
+  loop.RunFor(Seconds(3));
+  EXPECT_TRUE(world.Waiting("CertificateNotStored"));
+  world.disk->set_failing(false);
+  EXPECT_EQ(world.Heal(Seconds(7)), "");
+}
+
 TEST_P(Healing, TwoReplacedCasAroundTheSigningOfACsrThatIsResumed) {
   Join();
   world.controllers.approver = Controllers::Approver::kAbsent;

@@ -29,17 +29,19 @@ RecoveryWatch::RecoveryWatch(base::Env& env, kube::NodeInformer& informer,
 
 const char* RecoveryWatch::FindOverdue() {
   const base::MonoTime now = env_.loop.Mono();
+  const absl::Duration left = heartbeat_limit_ - presence_.state().heartbeat_age;
   const api::Node* node = informer_.node();
   const api::NodeCondition* ready = node == nullptr ? nullptr : kube::FindCondition(*node, "Ready");
   if (ready != nullptr && ready->status() == "True") {
     not_ready_since_.reset();
   } else {
-    const base::MonoTime since = not_ready_since_.emplace(not_ready_since_.value_or(now));
+    // The news may come late, so the time counts from when the heartbeat became overdue.
+    const base::MonoTime since = not_ready_since_.emplace(
+        not_ready_since_.value_or(now + std::min(left, absl::ZeroDuration())));
     if (now >= since + kLimit)
       return node == nullptr ? "the Node is not registered" : "the Node is not Ready";
     waker_.At(since + kLimit);
   }
-  const absl::Duration left = heartbeat_limit_ - presence_.state().heartbeat_age;
   if (left <= absl::ZeroDuration()) return "the Lease is not renewed";
   waker_.After(left);
   return nullptr;
