@@ -37,7 +37,7 @@ class NodeView {
 
   // Takes in the reply to a write that was sent when version() was `version_at_send`.
   void NoteReply(api::Node node, const std::string& version_at_send);
-  // Saves the watch's copy of a write that is about to be sent. NoteReply or NoteFailure follows.
+  // Keeps the watch from repeating the next write's reply. NoteReply or NoteFailure must follow.
   void PauseWatch() { informer_.Pause(); }
   void NoteFailure() { informer_.Resume(nullptr); }
   // Has the Node read again.

@@ -10,7 +10,7 @@
 namespace mooring::kube {
 
 // Speaks HTTP/2 on `stream`, as a client of `authority`. Without `index_headers` there are no HPACK
-// tables, which saves about 10 KiB of memory and adds about 250 bytes to each request and reply.
+// tables, which saves memory but sends every header in full with each request and reply.
 std::unique_ptr<Connection> StartHttp2(base::Loop& loop, std::unique_ptr<ByteStream> stream,
                                        std::string authority, bool index_headers = true);
 
