@@ -10,7 +10,7 @@ esac
 
 # What the program is linked with. --config=arm64 takes the same for that architecture.
 LIBRARY_PACKAGES=(
-  libabsl-dev "libboost$boost-dev" "libboost-json$boost-dev" libnghttp2-dev libprotobuf-dev libre2-dev
+  libabsl-dev "libboost$boost-dev" "libboost-json$boost-dev" libprotobuf-dev libre2-dev
   "libstdc++-$gcc-dev" libyaml-cpp-dev zlib1g-dev
 )
 BUILD_PACKAGES=(

@@ -10,6 +10,7 @@
 #include "base/util/text.h"
 #include "base/util/try.h"
 #include "openssl/err.h"
+#include "openssl/pool.h"
 
 namespace mooring::base {
 namespace {
@@ -49,6 +50,8 @@ SSL_CTX* ClientContext() {
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
     AcceptSignaturesAsGoDoes(context);
     SSL_CTX_set_custom_verify(context, SSL_VERIFY_PEER, VerifyServer);
+    // Connections to one server then share one copy of its certificates.
+    SSL_CTX_set0_buffer_pool(context, CRYPTO_BUFFER_POOL_new());
     return context;
   }();
   return kContext;

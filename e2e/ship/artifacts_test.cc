@@ -21,7 +21,7 @@ namespace {
 using Strings = std::vector<std::string>;
 
 void ExpectNotices(const std::string& text, const Strings& more = {}) {
-  Strings sources = {"abseil", "boost", "nghttp2", "protobuf", "re2", "yaml-cpp"};
+  Strings sources = {"abseil", "boost", "mooring_nghttp2", "protobuf", "re2", "yaml-cpp"};
   sources.insert(sources.end(), more.begin(), more.end());
   for (const std::string& source : sources)
     EXPECT_TRUE(absl::StrContains(text, "======== " + source)) << source;

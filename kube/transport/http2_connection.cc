@@ -2,30 +2,29 @@
 
 #include "nghttp2/nghttp2.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <memory>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/event/signal.h"
 #include "base/event/waker.h"
 #include "kube/transport/flow_window.h"
+#include "kube/transport/session_memory.h"
 
 namespace mooring::kube {
 namespace {
 
 // The server can show progress only for whole frames, so on a slow link ours must be small.
 constexpr size_t kMaxDataFrameSize = size_t{4} << 10;
+constexpr size_t kFrameHeaderSize = 9;
 constexpr uint32_t kMaxHeaderSize = 64 << 10;
 // A long list must not keep the loop from other nodes' heartbeats.
 constexpr int kReadsPerTurn = 16;
@@ -39,15 +38,18 @@ nghttp2_nv Field(std::string& name, std::string& value) {
           name.size(), value.size(), NGHTTP2_NV_FLAG_NONE};
 }
 
-// nghttp2 gives each session a buffer for the largest frame, of which a node uses the first part.
-// The pages of the rest may be resident from their last use, so they are returned to the system.
-void* AllocateUntouched(size_t size, void* /*user_data*/) {
-  void* const block = std::malloc(size);
-  const auto page = static_cast<size_t>(getpagesize());
-  void* first_page = block;
-  if (block != nullptr && size >= 2 * page && std::align(page, page, first_page, size) != nullptr)
-    madvise(first_page, size / page * page, MADV_DONTNEED);
-  return block;
+// nghttp2 never puts a :path in the HPACK table, so every heartbeat would spell out the same one.
+// It does index this name, which has the same length and is too odd for it to compress. The name is
+// spelt out only while the table has no entry with it, and is then corrected on its way out.
+constexpr char kIndexedPath[] = "^path";
+
+// `frame` is one that nghttp2 has made, of any type but DATA.
+void AppendWithPathCorrected(absl::string_view frame, std::string& output) {
+  // Before the first field's name come the frame's header, changes of the table's size and the
+  // field's first byte. The name follows its length.
+  const size_t name = frame.substr(0, 24).find(absl::StrCat("\5", kIndexedPath));
+  absl::StrAppend(&output, frame);
+  if (name != absl::string_view::npos) output[output.size() - frame.size() + name + 1] = ':';
 }
 
 // Drives nghttp2 over a ByteStream. Its callbacks only queue events. Those are delivered after it
@@ -64,7 +66,8 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
         started_(loop.Mono()),
         stream_(std::move(stream)),
         authority_(std::move(authority)),
-        session_(NewSession(this, table_size), nghttp2_session_del),
+        index_headers_(table_size > 0),
+        session_(NewSession(table_size), nghttp2_session_del),
         waker_(loop, [this] { Pump(); }) {
     const std::array<nghttp2_settings_entry, 4> settings = {
         {{NGHTTP2_SETTINGS_HEADER_TABLE_SIZE, table_size},
@@ -142,7 +145,7 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
 
   static Http2Session& Of(void* self) { return *static_cast<Http2Session*>(self); }
 
-  static nghttp2_session* NewSession(Http2Session* self, uint32_t table_size) {
+  nghttp2_session* NewSession(uint32_t table_size) {
     nghttp2_session_callbacks* callbacks = nullptr;
     nghttp2_session_callbacks_new(&callbacks);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, OnHeader);
@@ -150,26 +153,26 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, OnData);
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, OnSent);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, OnStreamClosed);
+    nghttp2_session_callbacks_set_send_data_callback(callbacks, WriteBody);
     nghttp2_session* session = nullptr;
-    nghttp2_mem memory{
-        .malloc = AllocateUntouched,
-        .free = [](void* block, void*) { std::free(block); },
-        .calloc = [](size_t count, size_t size, void*) { return std::calloc(count, size); },
-        .realloc = [](void* block, size_t size, void*) { return std::realloc(block, size); }};
+    nghttp2_mem memory = memory_.functions();
     nghttp2_option* option = nullptr;
     nghttp2_option_new(&option);
     nghttp2_option_set_max_deflate_dynamic_table_size(option, table_size);
-    nghttp2_session_client_new3(&session, callbacks, self, option, &memory);
+    nghttp2_session_client_new3(&session, callbacks, this, option, &memory);
+    memory_.UseHeapFromNowOn();
     nghttp2_option_del(option);
     nghttp2_session_callbacks_del(callbacks);
     return session;
   }
 
   int32_t Submit(WireRequest& request) {
-    HttpFields pseudo = {{":method", request.method},
+    // A query usually holds a resource version, and so is never sent again.
+    const bool index_path = index_headers_ && !absl::StrContains(request.target, '?');
+    HttpFields pseudo = {{index_path ? kIndexedPath : ":path", request.target},
+                         {":method", request.method},
                          {":scheme", "https"},
-                         {":authority", authority_},
-                         {":path", request.target}};
+                         {":authority", authority_}};
     if (!request.body.empty()) {
       request.headers.emplace_back("content-length", absl::StrCat(request.body.size()));
     }
@@ -177,7 +180,7 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
     fields.reserve(pseudo.size() + request.headers.size());
     for (auto& [name, value] : pseudo) fields.push_back(Field(name, value));
     for (auto& [name, value] : request.headers) fields.push_back(Field(name, value));
-    const nghttp2_data_provider body{.read_callback = ReadBody};
+    const nghttp2_data_provider body{.read_callback = MeasureBody};
     return nghttp2_submit_request(session_.get(), nullptr, fields.data(), fields.size(),
                                   request.body.empty() ? nullptr : &body, nullptr);
   }
@@ -196,20 +199,32 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
     waker_.Soon();
   }
 
-  static ssize_t ReadBody(nghttp2_session* /*session*/, int32_t id, uint8_t* buffer, size_t size,
-                          uint32_t* flags, nghttp2_data_source* /*source*/, void* self) {
+  // Decides the size of the next DATA frame, which WriteBody then writes. That keeps bodies out of
+  // nghttp2's frame buffer.
+  static ssize_t MeasureBody(nghttp2_session* /*session*/, int32_t id, uint8_t* /*buffer*/,
+                             size_t size, uint32_t* flags, nghttp2_data_source* /*source*/,
+                             void* self) {
     const auto call = Of(self).Find(id);
     if (!call) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     if (call->upload.remaining() == 0) {
       if (!call->upload_ping) Of(self).ResumeUploadAfterPing(id, *call);
       return NGHTTP2_ERR_DEFERRED;
     }
-    size = std::min({size, call->upload.remaining(), kMaxDataFrameSize});
-    size = call->body.copy(reinterpret_cast<char*>(buffer), size, call->body_sent);
+    const size_t unsent = call->body.size() - call->body_sent;
+    size = std::min({size, unsent, call->upload.remaining(), kMaxDataFrameSize});
+    *flags |= NGHTTP2_DATA_FLAG_NO_COPY | (size == unsent ? NGHTTP2_DATA_FLAG_EOF : 0);
+    return static_cast<ssize_t>(size);
+  }
+
+  static int WriteBody(nghttp2_session* /*session*/, nghttp2_frame* frame, const uint8_t* header,
+                       size_t size, nghttp2_data_source* /*source*/, void* self) {
+    const auto call = Of(self).Find(frame->hd.stream_id);
+    if (!call) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    absl::StrAppend(&Of(self).output_, View(header, kFrameHeaderSize),
+                    absl::string_view(call->body).substr(call->body_sent, size));
     call->upload.Use(size);
     call->body_sent += size;
-    if (call->body_sent == call->body.size()) *flags |= NGHTTP2_DATA_FLAG_EOF;
-    return static_cast<ssize_t>(size);
+    return 0;
   }
 
   void ResumeUploadAfterPing(int32_t id, Call& call) {
@@ -349,13 +364,12 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
   // Sends all that is ready in one write, so that small frames share a TLS record.
   void Flush() {
     if (!stream_) return;
-    std::string output;
     const uint8_t* bytes = nullptr;
     ssize_t size = 0;
     while ((size = nghttp2_session_mem_send(session_.get(), &bytes)) > 0) {
-      absl::StrAppend(&output, View(bytes, size));
+      AppendWithPathCorrected(View(bytes, size), output_);
     }
-    if (!output.empty()) stream_->Write(output);
+    if (!output_.empty()) stream_->Write(std::exchange(output_, {}));
     if (size < 0) return Fail(nghttp2_strerror(static_cast<int>(size)));
     if (nghttp2_session_want_read(session_.get()) == 0) Fail("the HTTP/2 session has ended");
   }
@@ -372,6 +386,9 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
   absl::Duration round_trip_;           // From our SETTINGS, or from the latest call of Ping.
   std::unique_ptr<ByteStream> stream_;  // Null once the connection has failed.
   const std::string authority_;
+  const bool index_headers_;
+  std::string output_;  // Empty except during Flush.
+  SessionMemory memory_;
   const std::unique_ptr<nghttp2_session, decltype(&nghttp2_session_del)> session_;
   std::map<int32_t, std::shared_ptr<Call>> calls_;
   int32_t last_unsent_id_ = 0;  // Calls that never get a stream have negative ids.

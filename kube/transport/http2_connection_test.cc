@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "base/event/testing/sim_loop.h"
 #include "gtest/gtest.h"
@@ -26,6 +27,13 @@ class Http2Connection : public testing::Test {
           static_cast<Http2Connection*>(self)->uploaded[id] += size;
           return 0;
         });
+    nghttp2_session_callbacks_set_on_header_callback(
+        callbacks, [](nghttp2_session*, const nghttp2_frame*, const uint8_t* name, size_t name_size,
+                      const uint8_t* value, size_t value_size, uint8_t, void* self) {
+          if (std::string(name, name + name_size) == ":path")
+            static_cast<Http2Connection*>(self)->paths.emplace_back(value, value + value_size);
+          return 0;
+        });
     nghttp2_session_server_new(&server, callbacks, this);
     nghttp2_session_callbacks_del(callbacks);
     const nghttp2_settings_entry limit{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, 2};
@@ -39,6 +47,16 @@ class Http2Connection : public testing::Test {
         {.headers = [](int, const HttpFields&) {},
          .data = [this](absl::string_view bytes) { downloaded += bytes.size(); },
          .done = [](const absl::Status& status) { ADD_FAILURE() << status; }});
+  }
+
+  // Sends a request and abandons it. Returns how many bytes the request took.
+  size_t Get(const std::string& target) {
+    base::Handle call = connection->Send({.method = "GET", .target = target}, {});
+    RoundTrip();
+    const size_t size = bytes_sent;
+    call.Reset();
+    RoundTrip();
+    return size;
   }
 
   void RespondEndlessly(int32_t id) {
@@ -55,6 +73,7 @@ class Http2Connection : public testing::Test {
   size_t RoundTrip(absl::Duration time = absl::Milliseconds(10)) {
     loop.RunFor(time);
     const std::string input = peer.Take();
+    bytes_sent = input.size();
     nghttp2_session_mem_recv(server, reinterpret_cast<const uint8_t*>(input.data()), input.size());
     downloaded = 0;
     const uint8_t* output = nullptr;
@@ -71,6 +90,8 @@ class Http2Connection : public testing::Test {
   nghttp2_session* server = nullptr;
   std::map<int32_t, size_t> uploaded;
   size_t downloaded = 0;
+  size_t bytes_sent = 0;  // By the client, in the last round trip.
+  std::vector<std::string> paths;
 };
 
 TEST_F(Http2Connection, ItKnowsTheServersLimitOnStreams) {
@@ -80,6 +101,29 @@ TEST_F(Http2Connection, ItKnowsTheServersLimitOnStreams) {
   EXPECT_FALSE(connection->has_room());
   first.Reset();
   EXPECT_TRUE(connection->has_room());
+}
+
+TEST_F(Http2Connection, APathThatIsRepeatedTakesOneByte) {
+  const std::string lease = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/n";
+  Get(lease);
+  EXPECT_EQ(Get(lease), 9U + 4);  // The frame's header, and a byte for each of the four fields.
+  EXPECT_EQ(paths, std::vector({lease, lease}));
+}
+
+TEST_F(Http2Connection, EveryPathArrivesWhateverTheServerAllowsForItsTable) {
+  std::vector<std::string> sent;
+  for (const uint32_t size : {4096, 0, 100, 65536}) {
+    const nghttp2_settings_entry table{NGHTTP2_SETTINGS_HEADER_TABLE_SIZE, size};
+    nghttp2_submit_settings(server, NGHTTP2_FLAG_NONE, &table, 1);
+    RoundTrip();
+    // These fill the table several times, and the longest do not fit it or one frame.
+    for (int i = 0; i < 40; ++i) {
+      for (const std::string& path : {std::string("/^path"), "/?watch=" + std::to_string(i),
+                                      "/" + std::string(i * i * 20, 'x')})
+        Get(sent.emplace_back(path));
+    }
+  }
+  EXPECT_EQ(paths, sent);
 }
 
 TEST_F(Http2Connection, ASmallRequestOvertakesALargeUpload) {

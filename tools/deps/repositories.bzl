@@ -76,8 +76,9 @@ _SOURCES = {
         "paths": ["BORINGSSL_REVISION", "BUILD.generated.bzl", "err_data.c", "linux-aarch64", "linux-x86_64", "src"],
         "suite": "trixie",
     },
+    # Debian 12's release of it gives every connection a table of 4 KiB for its streams.
+    "nghttp2": {"package": "nghttp2", "paths": ["lib"], "suite": "trixie"},
     # Only //:sdk needs the rest, because Debian's static builds cannot go into a shared library.
-    "nghttp2": {"package": "nghttp2", "paths": ["lib"]},
     "protobuf": {"package": "protobuf", "paths": ["src"]},
     "re2": {"package": "re2", "paths": ["re2", "util"]},
     "yaml_cpp": {"package": "yaml-cpp", "paths": ["src"]},

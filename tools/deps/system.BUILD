@@ -51,11 +51,6 @@ cc.library(
 )
 
 cc.library(
-    name = "nghttp2",
-    linkopts = ["-l:libnghttp2.a"],
-)
-
-cc.library(
     name = "protobuf",
     linkopts = ["-l:libprotobuf.a"],
 )

@@ -9,6 +9,9 @@ def _linker_inputs(targets):
 def _is_from_debian(linker_input):
     return linker_input.owner.workspace_name.endswith("mooring_system")
 
+def _is_compiled_from_debian(linker_input):
+    return linker_input.owner.workspace_name.endswith(("mooring_boringssl", "mooring_nghttp2"))
+
 def _artifact_impl(ctx):
     ctx.actions.run(
         executable = ctx.file.script,
@@ -34,7 +37,7 @@ artifact = rule(
 def _notices_impl(ctx):
     inputs = _linker_inputs(ctx.attr.deps)
     libraries = [flag.removeprefix("-l:") for it in inputs if _is_from_debian(it) for flag in it.user_link_flags if flag.startswith("-l:")]
-    files = [file for it in inputs if it.owner.name == "private_boringssl" for file in it.additional_inputs] + ctx.files._own
+    files = [file for it in inputs if _is_compiled_from_debian(it) for file in it.additional_inputs] + ctx.files._own
     output = ctx.actions.declare_file(ctx.label.name + ".txt")
     ctx.actions.run(
         executable = ctx.file._script,
@@ -60,7 +63,6 @@ notices = rule(
 # Debian's static libraries are not position-independent. These are built from its sources instead.
 _REBUILT = {
     "boost": Label(":boost_json"),
-    "nghttp2": Label("@mooring_nghttp2//:nghttp2"),
     "protobuf": Label("@mooring_protobuf//:protobuf"),
     "re2": Label("@mooring_re2//:re2"),
     "yaml_cpp": Label("@mooring_yaml_cpp//:yaml_cpp"),
