@@ -86,7 +86,6 @@ class Agent::Impl {
         client_ca_(std::move(client_ca)),
         hooks_(std::move(hooks)),
         hook_runner_(std::move(runner)),
-        self_stop_(hook_runner_->AddQueue("on_stopped")),
         group_(std::move(group)) {}
 
   // A shared loop goes on, so the tasks that the hooks have posted to it must run first.
@@ -103,7 +102,8 @@ class Agent::Impl {
     const std::map<std::string, Facts> facts = early_facts_;
     const std::vector<HealthCheck> checks = checks_;
     loop_.Run([&] {
-      running->Begin([this] { self_stop_.Post([this] { StopForDeletedNode(); }); });
+      running->Begin(
+          [this] { hook_runner_->AddQueue("on_stopped").Post([this] { StopForDeletedNode(); }); });
       member_ = &running->member();
       pods_.Connect(running->pods());
       for (const auto& [source, reported] : facts) Publish(source, reported);
@@ -230,7 +230,6 @@ class Agent::Impl {
   const std::shared_ptr<ClientCa> client_ca_;
   const Hooks hooks_;
   const std::unique_ptr<base::HookRunner> hook_runner_;
-  base::HookQueue& self_stop_;
   const std::shared_ptr<Group> group_;
   base::RealLoop& loop_ = group_->loop();
   Gateway gateway_{loop_};

@@ -24,7 +24,7 @@ absl::StatusOr<std::shared_ptr<AgentGroup>> AgentGroup::Create(LogSink log) {
 
 absl::StatusOr<std::shared_ptr<Group>> Group::ForOneAgent(base::Logger log) {
   std::shared_ptr<Group> group(new Group());
-  MOORING_TRY(group->StartLoop({.log = std::move(log), .quick_workers = 1}));
+  MOORING_TRY(group->StartLoop({.log = std::move(log), .quick_threads = 1}));
   return group;
 }
 

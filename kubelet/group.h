@@ -18,13 +18,14 @@ namespace mooring::kubelet {
 // Destroy it off the loop.
 class Group final : public AgentGroup {
  public:
-  // What `mooring fleet` needs beyond the public API. Both functions may be null.
+  // What `mooring fleet` needs beyond the public API.
   struct FleetOptions {
-    // Gives each Agent its file system, which the Agent then neither checks nor locks.
-    std::function<std::shared_ptr<base::Files>()> files;
+    // If this is set, it is every Agent's file system, which they neither check nor lock.
+    std::shared_ptr<base::Files> files;
     bool watch_directories = true;
     bool index_headers = true;  // As for kube::StartHttp2.
-    // Called on the loop as each Agent starts. The handle is destroyed before the Member.
+    // Called on the loop as each Agent starts. The handle is destroyed before the Member. It may be
+    // null.
     std::function<base::Handle(Member&)> observe;
   };
 

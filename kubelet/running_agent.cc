@@ -39,7 +39,7 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
   for (const std::string& warning : options.warnings) log.Warning(warning);
 
   env_ = std::make_unique<base::Env>(
-      loop_, cert_dir_ ? cert_dir_->files() : group.fleet().files(), base::RandomKeys(), log,
+      loop_, cert_dir_ ? cert_dir_->files() : group.fleet().files, base::RandomKeys(), log,
       base::KeyStoreConfig{options.key_store, options.custom_key_store, options.cert_dir});
   member_ = std::make_unique<Member>(Member::Wiring{.env = *env_,
                                                     .transport = group.transport(),

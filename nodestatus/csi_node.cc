@@ -79,7 +79,8 @@ void CsiNodeKeeper::Reconcile() {
   if (must_read_) return Send(kube::Get(kube::kCsiNodes, name));
   if (node == nullptr) return;
 
-  api::CsiNode wanted = stored_.value_or(api::CsiNode());
+  api::CsiNode wanted = stored_.Unpack();
+  const bool needs_first_owner = stored_ && wanted.metadata().owner_references().empty();
   FieldChanges changes = ApplyTo(wanted, node);
   pacer_.Observe(changes);
   if (changes.empty() || pacer_.holding_back()) {
@@ -91,8 +92,7 @@ void CsiNodeKeeper::Reconcile() {
   pacer_.NoteSent();
   watchdog_.Expect();
   // As on the Lease, the record of who manages each field would be half of every later reply.
-  if (stored_ && stored_->metadata().owner_references().empty())
-    ClearManagedFields(*wanted.mutable_metadata());
+  if (needs_first_owner) ClearManagedFields(*wanted.mutable_metadata());
   Send(
       stored_ ? kube::Update(kube::kCsiNodes, name, wanted) : kube::Create(kube::kCsiNodes, wanted),
       std::move(changes));
@@ -101,7 +101,7 @@ void CsiNodeKeeper::Reconcile() {
 // Any further write needs the Node's UID, so a new Node must not wait for this source. A CSINode
 // without an owner will do meanwhile, but one with an earlier Node's is about to be collected.
 void CsiNodeKeeper::AnswerForNewNode() {
-  api::CsiNode wanted = stored_.value_or(api::CsiNode());
+  api::CsiNode wanted = stored_.Unpack();
   if (ApplyTo(wanted, nullptr).empty() && wanted.metadata().owner_references().empty())
     return ReleaseReady();
   sources_.Set(Rank::kBuiltIn, kPart, {.not_ready = {"the CSINode has not been written yet"}});
@@ -111,19 +111,19 @@ void CsiNodeKeeper::SendFirstCreation() {
   api::CsiNode wanted;
   ApplyTo(wanted, nullptr);
   request_ = kube::Send<api::CsiNode>(context_.client, kube::Create(kube::kCsiNodes, wanted),
-                                      [this](absl::StatusOr<api::CsiNode> reply) {
-                                        OnFirstCreation(std::move(reply));
+                                      [this](const absl::StatusOr<api::CsiNode>& reply) {
+                                        OnFirstCreation(reply);
                                         waker_.Soon();
                                         request_.Reset();
                                       });
 }
 
-void CsiNodeKeeper::OnFirstCreation(absl::StatusOr<api::CsiNode> reply) {
+void CsiNodeKeeper::OnFirstCreation(const absl::StatusOr<api::CsiNode>& reply) {
   if (!reply.ok() && kube::HttpStatus(reply.status()) == 0 && !context_.view.current())
     return retry_.Failed();
   create_first_ = false;
   if (!reply.ok()) return;  // The usual read comes next.
-  stored_ = *std::move(reply);
+  stored_ = *reply;
   must_read_ = false;
   ReleaseReady();
 }
@@ -148,19 +148,20 @@ FieldChanges CsiNodeKeeper::ApplyTo(api::CsiNode& csi_node, const api::Node* nod
 void CsiNodeKeeper::Send(kube::Request request, FieldChanges changes) {
   request_ = kube::Send<api::CsiNode>(
       context_.client, std::move(request),
-      [this, changes = std::move(changes)](absl::StatusOr<api::CsiNode> reply) {
-        OnReply(std::move(reply), changes);
+      [this, changes = std::move(changes)](const absl::StatusOr<api::CsiNode>& reply) {
+        OnReply(reply, changes);
         waker_.Soon();
         request_.Reset();
       });
 }
 
-void CsiNodeKeeper::OnReply(absl::StatusOr<api::CsiNode> reply, const FieldChanges& changes) {
+void CsiNodeKeeper::OnReply(const absl::StatusOr<api::CsiNode>& reply,
+                            const FieldChanges& changes) {
   const bool was_read = changes.empty();
   if (reply.ok()) {
-    stored_ = *std::move(reply);
+    stored_ = *reply;
   } else if (was_read && absl::IsNotFound(reply.status())) {
-    stored_.reset();
+    stored_.Reset();
   } else {
     must_read_ = true;
     retry_.Failed();

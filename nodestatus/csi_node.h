@@ -1,10 +1,9 @@
 #pragma once
 
-#include <optional>
-
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/event/waker.h"
+#include "kube/api/packed.h"
 #include "kube/client/retry.h"
 #include "nodestatus/csi_drivers.h"
 #include "nodestatus/request_watchdog.h"
@@ -32,10 +31,10 @@ class CsiNodeKeeper {
   void Reconcile();
   FieldChanges ApplyTo(api::CsiNode& csi_node, const api::Node* node) const;
   void Send(kube::Request request, FieldChanges changes = {});
-  void OnReply(absl::StatusOr<api::CsiNode> reply, const FieldChanges& changes);
+  void OnReply(const absl::StatusOr<api::CsiNode>& reply, const FieldChanges& changes);
   void AnswerForNewNode();
   void SendFirstCreation();
-  void OnFirstCreation(absl::StatusOr<api::CsiNode> reply);
+  void OnFirstCreation(const absl::StatusOr<api::CsiNode>& reply);
   void ReleaseReady();
 
   const WriterContext context_;
@@ -44,7 +43,7 @@ class CsiNodeKeeper {
   const absl::Duration max_check_interval_;
   bool create_first_ = false;  // It stays set while that creation is in flight.
   bool must_read_ = true;
-  std::optional<api::CsiNode> stored_;  // The server's copy. Unset if there is no CSINode.
+  kube::Packed<api::CsiNode> stored_;  // The server's copy. Unset if there is no CSINode.
   bool holding_ready_ = true;
   bool node_is_new_ = false;    // This process has seen that there was no Node.
   int drivers_generation_ = 0;  // Counts changes of the wanted drivers.

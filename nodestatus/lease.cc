@@ -61,7 +61,8 @@ void LeaseKeeper::Reconcile() {
     // A new Node most likely has no Lease, and trying to create it saves a read.
     if (view.current()) must_read_ = false;
     // A restore of etcd may be what took the Node, and no read of the Lease will follow to show it.
-    if (std::exchange(stored_, std::nullopt)) context_.client.lease_versions().Emit("");
+    if (stored_) context_.client.lease_versions().Emit("");
+    stored_.Reset();
     retry_.Succeeded();
     pacer_.Reset();
     return watchdog_.Satisfy();
@@ -74,7 +75,7 @@ void LeaseKeeper::Reconcile() {
   if (!retry_.Due()) return;
   if (!must_read_) return Write(*node);
   Send(kube::Get(kube::kLeases, view.name()),
-       [this](absl::StatusOr<api::Lease> lease) { OnRead(std::move(lease)); });
+       [this](const absl::StatusOr<api::Lease>& lease) { OnRead(lease); });
 }
 
 void LeaseKeeper::Send(kube::Request request,
@@ -94,30 +95,31 @@ void LeaseKeeper::Send(kube::Request request,
                              });
 }
 
-void LeaseKeeper::OnRead(absl::StatusOr<api::Lease> lease) {
+void LeaseKeeper::OnRead(const absl::StatusOr<api::Lease>& lease) {
   if (!lease.ok() && !absl::IsNotFound(lease.status())) return OnError(lease.status());
   must_read_ = false;
   if (!lease.ok()) {
     // The Lease may have been deleted with its Node, which a lagging watch has yet to report.
     if (stored_) context_.view.MarkStale();
-    return stored_.reset();
+    return stored_.Reset();
   }
-  written_by_another_ = stored_ && IsOlder(stored_->metadata().resource_version(),
+  const api::Lease before = stored_.Unpack();
+  written_by_another_ = stored_ && IsOlder(before.metadata().resource_version(),
                                            lease->metadata().resource_version());
-  if (written_by_another_ && RenewedByAnother(*lease)) {
+  if (written_by_another_ && RenewedByAnother(*lease, before)) {
     last_foreign_renewal_ = RenewTime(*lease);
     context_.duplicates.NoteForeignRenewal(*lease);
   }
-  stored_ = *std::move(lease);
+  stored_ = *lease;
 }
 
 // A write of our own may have landed although its reply was lost, and a controller that restores a
 // fixed copy of the Lease is no node.
-bool LeaseKeeper::RenewedByAnother(const api::Lease& lease) const {
+bool LeaseKeeper::RenewedByAnother(const api::Lease& lease, const api::Lease& before) const {
   const absl::Time time = RenewTime(lease);
   const bool maybe_ours = first_unacknowledged_ <= time && time <= last_unacknowledged_;
   return lease.spec().holder_identity() == context_.view.name() && !maybe_ours &&
-         time != last_foreign_renewal_ && stored_ && time != RenewTime(*stored_);
+         time != last_foreign_renewal_ && time != RenewTime(before);
 }
 
 // Sets every field except the renew time, and returns those that it had to change.
@@ -145,7 +147,7 @@ kube::Request LeaseKeeper::Renewal(const api::Lease& lease, bool only_time) cons
 
 void LeaseKeeper::Write(const api::Node& node) {
   base::Loop& loop = context_.env.loop;
-  api::Lease lease = stored_.value_or(api::Lease());
+  api::Lease lease = stored_.Unpack();
   FieldChanges changes = ApplyTo(lease, node);
   pacer_.Observe(changes);
   *lease.mutable_spec()->mutable_renew_time() = kube::ToMicroTime(loop.Now());
@@ -170,8 +172,8 @@ void LeaseKeeper::Write(const api::Node& node) {
 }
 
 void LeaseKeeper::OnWritten(api::Lease lease, absl::Time renew_time) {
-  const bool discarded = RenewTime(lease) != renew_time &&
-                         RenewTime(lease) == RenewTime(stored_.value_or(api::Lease()));
+  const bool discarded =
+      RenewTime(lease) != renew_time && RenewTime(lease) == RenewTime(stored_.Unpack());
   stored_ = lease;
   if (const api::Node* node = context_.view.node()) pacer_.Observe(ApplyTo(lease, *node));
   must_read_ = written_by_another_ || context_.duplicates.active();

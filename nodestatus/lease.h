@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/event/waker.h"
+#include "kube/api/packed.h"
 #include "kube/client/retry.h"
 #include "nodestatus/request_watchdog.h"
 #include "nodestatus/write_pacer.h"
@@ -34,8 +35,8 @@ class LeaseKeeper {
  private:
   void Reconcile();
   void Send(kube::Request request, std::function<void(absl::StatusOr<api::Lease>)> done);
-  void OnRead(absl::StatusOr<api::Lease> lease);
-  bool RenewedByAnother(const api::Lease& lease) const;
+  void OnRead(const absl::StatusOr<api::Lease>& lease);
+  bool RenewedByAnother(const api::Lease& lease, const api::Lease& before) const;
   FieldChanges ApplyTo(api::Lease& lease, const api::Node& node) const;
   kube::Request Renewal(const api::Lease& lease, bool only_time) const;
   void Write(const api::Node& node);
@@ -46,7 +47,7 @@ class LeaseKeeper {
   const WriterContext context_;
   const absl::Duration duration_;
   const std::function<void()> renewed_;
-  std::optional<api::Lease> stored_;  // The server's copy. Unset if there is no Lease.
+  kube::Packed<api::Lease> stored_;  // The server's copy. Unset if there is no Lease.
   bool must_read_ = true;
   bool written_by_another_ = false;  // As of the last read.
   bool last_write_conflicted_ = false;

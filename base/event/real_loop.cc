@@ -111,6 +111,7 @@ class AsioLoop final : public RealLoop {
       if (ref->loop == nullptr) return;
       ref->loop->Post([this, id, thrown] {
         LogIfThrown(thrown);
+        // If no job is waiting for a thread any more, the retry would wake the loop for nothing.
         if (worker_retry_ && shortage_.ok() && workers_.StartWorkersIfNeeded().value_or(false))
           worker_retry_.Reset();
         // Work that threw has no result. Its owner sees it as overdue.
@@ -259,7 +260,7 @@ class AsioLoop final : public RealLoop {
   std::map<std::pair<Clock::time_point, uint64_t>, Task> timers_;
   std::map<uint64_t, Task> callbacks_;  // For off-loop work, directories and descriptors.
   std::map<uint64_t, asio::posix::stream_descriptor> descriptors_;
-  WorkerPool workers_{WorkerPool::kDefaultMaxThreads, options_.quick_workers};
+  WorkerPool workers_{WorkerPool::kDefaultMaxThreads, options_.quick_threads};
   DirectoryWatches directories_;
   absl::Status shortage_;
   Signal<const absl::Status&> shortage_changed_;

@@ -8,6 +8,7 @@
 #include "base/event/handle.h"
 #include "base/event/loop.h"
 #include "base/log/log.h"
+#include "base/thread/worker_pool.h"
 
 namespace mooring::base {
 
@@ -16,8 +17,8 @@ struct LoopOptions {
   Logger log;
   // If false, WatchDirectory does nothing. That suits nodes whose files are all in memory.
   bool watch_directories = true;
-  // How many quick off-loop jobs run at once. A single node wakes up less often with one.
-  size_t quick_workers = 4;
+  // As for WorkerPool. A single node wakes up less often with one.
+  size_t quick_threads = WorkerPool::kDefaultQuickThreads;
 };
 
 // The production loop, which runs on a thread of its own. Destroy it from another thread, after

@@ -17,9 +17,11 @@ class WorkerPool {
  public:
   static constexpr absl::Duration kQuick = absl::Milliseconds(10);
   static constexpr size_t kDefaultMaxThreads = 64;
+  static constexpr size_t kDefaultQuickThreads = 4;
 
   // Jobs that hang keep their threads. Once `max_threads` do, later jobs wait in the queue.
-  explicit WorkerPool(size_t max_threads = kDefaultMaxThreads, size_t quick_threads = 4);
+  explicit WorkerPool(size_t max_threads = kDefaultMaxThreads,
+                      size_t quick_threads = kDefaultQuickThreads);
   WorkerPool(const WorkerPool&) = delete;
   WorkerPool& operator=(const WorkerPool&) = delete;
   // Drops the queued jobs, and waits only briefly for the running ones.

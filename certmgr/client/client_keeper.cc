@@ -48,11 +48,11 @@ Wait KubeconfigUnusable(const std::string& path) {
 class ClientKeeper final : public Keeper {
  public:
   ClientKeeper(base::Env& env, kube::Transport& transport, kube::Client& client,
-               ClientConfig config)
+               const ClientConfig& config)
       : env_(env),
         transport_(transport),
         client_(client),
-        config_(std::move(config)),
+        config_(config),
         kubeconfig_loads_(env, "kubeconfig-loads",
                           [this] { return KubeconfigUnusable(config_.kubeconfig); }),
         slot_(env),
@@ -69,13 +69,16 @@ class ClientKeeper final : public Keeper {
         cas_(env, slot_, client, base::JoinPath(config_.cert_dir, "mooring-client-cas"),
              [this] { waker_.Soon(); }),
         stored_watch_(
-            env, base::FileOperation("reading the credentials of", config_.kubeconfig),
+            env,
+            [this] {
+              return base::FileOperation("reading the credentials of", config_.kubeconfig);
+            },
             [store = rotator_.store(), path = config_.kubeconfig, name = config_.node_name] {
               return ReadStoredCredentials(store, path, name);
             },
             [this](StoredCredentials stored) { return OnStored(std::move(stored)); }),
         bootstrap_watch_(
-            env, base::FileOperation("reading", config_.bootstrap_kubeconfig),
+            env, [this] { return base::FileOperation("reading", config_.bootstrap_kubeconfig); },
             [files = env.files, path = config_.bootstrap_kubeconfig] {
               return ReadKubeconfig(*files, path);
             },
@@ -109,6 +112,7 @@ class ClientKeeper final : public Keeper {
       env_.log.Warning("Passing over a file that does not load", {{"err", problem}});
     }
     stored.Share(slot_.pair());
+    if (stored.kubeconfig.ok()) ShareCa(stored.kubeconfig->config.cluster);
     const std::optional<StoredCredentials> before = std::exchange(stored_, stored);
     if (stored.kubeconfig.ok() && !kubeconfig_due_ && !kubeconfig_.replacing()) {
       own_cluster_ = stored.kubeconfig->config.cluster;
@@ -128,7 +132,10 @@ class ClientKeeper final : public Keeper {
     const bool replaced = bootstrap_ && bootstrap.ok() && bootstrap->credential.ok() &&
                           (!bootstrap_->ok() || (*bootstrap_)->config != bootstrap->config);
     if (replaced) rotator_.EndBackoff();
-    if (bootstrap.ok()) bootstrap_cluster_ = bootstrap->config.cluster;
+    if (bootstrap.ok()) {
+      ShareCa(bootstrap->config.cluster);
+      bootstrap_cluster_ = bootstrap->config.cluster;
+    }
     bootstrap_ = bootstrap;
     waker_.Soon();
 
@@ -136,6 +143,13 @@ class ClientKeeper final : public Keeper {
     paths.push_back(config_.bootstrap_kubeconfig);
     if (bootstrap_cluster_) paths.push_back(bootstrap_cluster_->ca_file);
     return {paths, IsBroken(bootstrap.status())};
+  }
+
+  // Both kubeconfigs usually have the same CA, which memory then holds once.
+  void ShareCa(kube::Cluster& cluster) const {
+    for (const auto* known : {&bootstrap_cluster_, &own_cluster_}) {
+      if (*known && (*known)->ca_pem == cluster.ca_pem) cluster.ca_pem = (*known)->ca_pem;
+    }
   }
 
   // Switches to a credential that someone else has put in the kubeconfig or the store, if it works.
@@ -343,7 +357,7 @@ class ClientKeeper final : public Keeper {
   base::Env& env_;
   kube::Transport& transport_;
   kube::Client& client_;
-  const ClientConfig config_;
+  const ClientConfig& config_;
 
   // What the files say. Each is unset until it has been read.
   std::optional<StoredCredentials> stored_;
@@ -378,8 +392,8 @@ class ClientKeeper final : public Keeper {
 }  // namespace
 
 std::unique_ptr<Keeper> StartClientKeeper(base::Env& env, kube::Transport& transport,
-                                          kube::Client& client, ClientConfig config) {
-  return std::make_unique<ClientKeeper>(env, transport, client, std::move(config));
+                                          kube::Client& client, const ClientConfig& config) {
+  return std::make_unique<ClientKeeper>(env, transport, client, config);
 }
 
 }  // namespace mooring::certmgr

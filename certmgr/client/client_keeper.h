@@ -30,8 +30,8 @@ absl::Status CheckClientFiles(const std::shared_ptr<base::Files>& files,
                               const ClientConfig& config);
 
 // Gives `client` its cluster and the best credential at hand, renews that credential, and
-// bootstraps a new one when there is none that works.
+// bootstraps a new one when there is none that works. `config` must outlive the keeper.
 std::unique_ptr<Keeper> StartClientKeeper(base::Env& env, kube::Transport& transport,
-                                          kube::Client& client, ClientConfig config);
+                                          kube::Client& client, const ClientConfig& config);
 
 }  // namespace mooring::certmgr

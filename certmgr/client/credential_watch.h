@@ -26,8 +26,8 @@ class CredentialWatch {
   };
 
   // `read` blocks. `take` receives each reading, and says what that reading depends on.
-  CredentialWatch(base::Env& env, base::Operation operation, std::function<Reading()> read,
-                  std::function<Dependencies(Reading)> take)
+  CredentialWatch(base::Env& env, std::function<base::Operation()> operation,
+                  std::function<Reading()> read, std::function<Dependencies(Reading)> take)
       : env_(env),
         operation_(std::move(operation)),
         read_(std::move(read)),
@@ -40,7 +40,7 @@ class CredentialWatch {
   // Discards a reading that is in progress, since it may predate a write by the caller.
   void ReadAgain() {
     changed_while_reading_ = false;
-    reading_ = base::Compute(env_, operation_, read_,
+    reading_ = base::Compute(env_, operation_(), read_,
                              [this](Reading reading) { OnRead(std::move(reading)); });
   }
 
@@ -63,7 +63,7 @@ class CredentialWatch {
   }
 
   base::Env& env_;
-  const base::Operation operation_;
+  const std::function<base::Operation()> operation_;
   const std::function<Reading()> read_;
   const std::function<Dependencies(Reading)> take_;
   bool changed_while_reading_ = false;

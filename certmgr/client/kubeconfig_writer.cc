@@ -24,13 +24,13 @@ KubeconfigWriter::KubeconfigWriter(base::Env& env, PairStore store, std::string 
       waker_(env.loop, [this] { Reconcile(); }) {}
 
 void KubeconfigWriter::Write(kube::Cluster cluster) {
-  wanted_ = {.cluster = std::move(cluster)};
+  wanted_ = Wanted{.cluster = std::move(cluster)};
   waker_.Soon();
 }
 
 void KubeconfigWriter::Restore(kube::Cluster cluster) {
   if (wanted_) return;
-  wanted_ = {.cluster = std::move(cluster), .only_if_missing = true};
+  wanted_ = Wanted{.cluster = std::move(cluster), .only_if_missing = true};
   waker_.After(kRestoreDelay);
 }
 
@@ -46,7 +46,7 @@ void KubeconfigWriter::Reconcile() {
       },
       [this, wanted = *wanted_](const absl::Status& status) {
         if (status.ok()) {
-          if (wanted_ == wanted) wanted_.reset();
+          if (wanted_ == wanted) wanted_ = {};
           env_.waits.Clear(kPart);
           written_();
         } else {

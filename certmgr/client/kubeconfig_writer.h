@@ -1,12 +1,12 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string>
 
 #include "base/env/env.h"
 #include "base/event/handle.h"
 #include "base/event/waker.h"
+#include "base/util/heap_optional.h"
 #include "certmgr/store/pair_store.h"
 #include "kube/config/kubeconfig.h"
 
@@ -44,7 +44,7 @@ class KubeconfigWriter {
   const PairStore store_;
   const std::string path_;
   const std::function<void()> written_;
-  std::optional<Wanted> wanted_;
+  base::HeapOptional<Wanted> wanted_;
   base::Waker waker_;
   base::Handle work_;
 };

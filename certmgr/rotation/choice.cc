@@ -46,7 +46,7 @@ std::string WhyItLost(const Candidate& loser, Rank rank, const Candidate& winner
 std::string Candidate::Fingerprint() const {
   const std::string headers = absl::StrJoin(credential.headers, "\n", absl::PairFormatter(": "));
   if (credential.pair) return base::Sha256(credential.pair->leaf().der + headers);
-  const kube::ExecPlugin exec = credential.exec.value_or(kube::ExecPlugin());
+  const kube::ExecPlugin exec = credential.exec.optional().value_or(kube::ExecPlugin());
   return base::Sha256(absl::StrCat(headers, "\n", credential.token, "\n", credential.token_file,
                                    "\n", exec.command, "\n", absl::StrJoin(exec.args, "\n"), "\n",
                                    absl::StrJoin(exec.env, "\n", absl::PairFormatter("="))));

@@ -96,7 +96,7 @@ void Authenticator::OnToken(absl::StatusOr<std::string> text) {
 void Authenticator::OnPlugin(absl::StatusOr<Secrets> secrets) {
   fetch_.Reset();
   if (!secrets.ok()) {
-    const ExecPlugin plugin = credential_.exec.value_or(ExecPlugin());
+    const ExecPlugin plugin = credential_.exec.optional().value_or(ExecPlugin());
     const bool missing = absl::IsNotFound(secrets.status()) && !plugin.install_hint.empty();
     return callbacks_.failed({.reason = base::Reason("ExecPluginFailed"),
                               .message = absl::StrCat("credential plugin ", plugin.command, ": ",

@@ -26,6 +26,7 @@ class Retry {
 
  private:
   base::Loop& loop_;
+  Client& client_;
   base::Waker& waker_;
   base::Backoff backoff_{absl::Milliseconds(200), absl::Seconds(5)};
   std::optional<base::MonoTime> not_before_;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,6 +9,7 @@
 #include "absl/strings/string_view.h"
 #include "base/fs/files.h"
 #include "base/pki/x509.h"
+#include "base/util/heap_optional.h"
 #include "base/util/shared_string.h"
 
 namespace mooring::kube {
@@ -48,7 +48,7 @@ struct User {
   std::string key_pem;
   std::string token;
   std::string token_file;
-  std::optional<ExecPlugin> exec;
+  base::HeapOptional<ExecPlugin> exec;
   // The request headers for `username` and `password`, and for impersonation (`as`).
   std::vector<std::pair<std::string, std::string>> headers;
   bool operator==(const User&) const = default;
@@ -83,7 +83,7 @@ struct Credential {
   std::shared_ptr<const base::KeyPair> pair;
   std::string token;
   std::string token_file;
-  std::optional<ExecPlugin> exec;
+  base::HeapOptional<ExecPlugin> exec;
   std::vector<std::pair<std::string, std::string>> headers;  // Sent with every request.
 };
 

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
-#include <map>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -62,17 +61,18 @@ absl::Status RaiseFileLimit(int nodes) {
       "; raise it with `ulimit -Hn ", needed, "` as root, or LimitNOFILE in systemd"));
 }
 
-// Returns the contents of the kubeconfig and of the files that it names, by path.
-absl::StatusOr<std::map<std::string, std::string>> ReadBootstrapFiles(const std::string& path) {
+// Returns a file system in memory that has the kubeconfig and the files that it names.
+absl::StatusOr<std::shared_ptr<base::Files>> CopyBootstrapFiles(const std::string& path) {
   const std::shared_ptr<base::Files> files = base::RealFiles();
   MOORING_ASSIGN(const kube::Kubeconfig config, kube::LoadKubeconfig(*files, path));
-  std::map<std::string, std::string> contents;
+  auto memory = std::make_shared<base::MemoryFiles>();
   for (const std::string& file : {path, config.cluster.ca_file, config.user.certificate_file,
                                   config.user.key_file, config.user.token_file}) {
     if (file.empty()) continue;
-    MOORING_ASSIGN(contents[file], files->Read(file));
+    MOORING_ASSIGN(const std::string content, files->Read(file));
+    MOORING_TRY(memory->Put(file, content));
   }
-  return contents;
+  return memory;
 }
 
 std::string AddressAfter(const base::IpAddress& first, uint32_t count) {
@@ -105,7 +105,7 @@ class RunningFleet final : public Fleet {
  public:
   struct Inputs {
     base::IpAddress first_ip;
-    std::map<std::string, std::string> bootstrap_files;
+    std::shared_ptr<base::Files> files;
     std::unique_ptr<base::LockedDirectory> state_dir;  // Null if the nodes' files are in memory.
   };
 
@@ -113,13 +113,13 @@ class RunningFleet final : public Fleet {
       : settings_(std::move(settings)), inputs_(std::move(inputs)) {}
 
   absl::Status Begin(LogSink log) {
-    MOORING_ASSIGN(group_,
-                   kubelet::Group::ForManyAgents(
-                       std::move(log),
-                       {.files = [this] { return NewFiles(); },
-                        .watch_directories = inputs_.state_dir != nullptr,
-                        .index_headers = false,
-                        .observe = [this](kubelet::Member& member) { return Follow(member); }}));
+    MOORING_ASSIGN(group_, kubelet::Group::ForManyAgents(
+                               std::move(log), {.files = inputs_.files,
+                                                .watch_directories = inputs_.state_dir != nullptr,
+                                                .index_headers = false,
+                                                .observe = [this](kubelet::Member& member) {
+                                                  return Follow(member);
+                                                }}));
     loop_ = &group_->loop();
     start_ = loop_->Mono();
     rss_at_start_ = ResidentBytes();
@@ -156,14 +156,6 @@ class RunningFleet final : public Fleet {
     std::array<bool, kPhases.size()> reached{};
     std::optional<absl::Time> heartbeat;
   };
-
-  std::shared_ptr<base::Files> NewFiles() const {
-    if (inputs_.state_dir) return inputs_.state_dir->files();
-    const auto memory = std::make_shared<base::MemoryFiles>();
-    for (const auto& [path, content] : inputs_.bootstrap_files)
-      memory->Put(path, content).IgnoreError();
-    return memory;
-  }
 
   void StartNext(int index) {
     if (const absl::Status status = StartAgent(index); !status.ok())
@@ -259,12 +251,13 @@ absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Start(const Settings& settings, Lo
   if (!named.ok()) return base::Within("--name-prefix", named);
   MOORING_TRY(RaiseFileLimit(settings.nodes));
   RunningFleet::Inputs inputs{.first_ip = *first_ip};
-  MOORING_ASSIGN(inputs.bootstrap_files,
-                 ReadBootstrapFiles(base::AbsolutePath(settings.bootstrap_kubeconfig)));
+  MOORING_ASSIGN(inputs.files,
+                 CopyBootstrapFiles(base::AbsolutePath(settings.bootstrap_kubeconfig)));
   if (!settings.state_dir.empty()) {
     inputs.state_dir =
         std::make_unique<base::LockedDirectory>(base::AbsolutePath(settings.state_dir), 0700);
     MOORING_TRY(inputs.state_dir->Lock());
+    inputs.files = inputs.state_dir->files();
   }
   auto fleet = std::make_unique<RunningFleet>(settings, std::move(inputs));
   MOORING_TRY(fleet->Begin(std::move(log)));

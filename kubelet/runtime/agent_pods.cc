@@ -42,9 +42,7 @@ class AgentPods::ActiveSubscription final : public Subscription {
 };
 
 AgentPods::AgentPods(Gateway& gateway, base::HookRunner& hook_runner)
-    : gateway_(gateway),
-      queue_(hook_runner.AddQueue("a subscription's callback")),
-      link_(std::make_shared<Link>()) {
+    : gateway_(gateway), hook_runner_(hook_runner), link_(std::make_shared<Link>()) {
   const base::MutexLock lock(link_->mutex);
   link_->owner = this;
 }
@@ -102,9 +100,10 @@ absl::StatusOr<std::unique_ptr<Subscription>> AgentPods::Subscribe(
   auto subscription = std::make_unique<ActiveSubscription>(link_, callback);
   absl::Status status;
   MOORING_TRY(gateway_.Run([&] {
+    if (queue_ == nullptr) queue_ = &hook_runner_.AddQueue("a subscription's callback");
     const uint64_t id = subscription->id = ++subscriptions_made_;
     absl::StatusOr<base::Handle> work =
-        start([&queue = queue_, gate = subscription->gate, id, weak = std::weak_ptr(callback)](
+        start([&queue = *queue_, gate = subscription->gate, id, weak = std::weak_ptr(callback)](
                   const std::string& key, bool last, std::function<void()> call) {
           const std::string own_key = absl::StrCat(id, " ", key);
           if (last) queue.Cancel(own_key);

@@ -52,10 +52,11 @@ class AgentPods final : public PodServices {
       const std::function<absl::StatusOr<base::Handle>(Deliver)>& start);
 
   Gateway& gateway_;
-  base::HookQueue& queue_;
+  base::HookRunner& hook_runner_;
   const std::shared_ptr<Link> link_;
   // These are used on the loop, and only while the gateway is open.
   PodHost* pods_ = nullptr;
+  base::HookQueue* queue_ = nullptr;  // It is made for the first subscription.
   uint64_t subscriptions_made_ = 0;
 };
 
