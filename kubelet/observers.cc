@@ -57,7 +57,7 @@ base::Handle ObserveCertificate(
 }
 
 base::Handle ObserveNodeFacts(kube::NodeInformer& informer, NodeFactsSource& source) {
-  return informer.Subscribe([&informer, &source] {
+  const auto update = [&informer, &source] {
     const api::Node* node = informer.node();
     if (node == nullptr || node->status().allocatable().empty()) return;
     NodeFacts facts;
@@ -74,7 +74,9 @@ base::Handle ObserveNodeFacts(kube::NodeInformer& informer, NodeFactsSource& sou
       }
     }
     source.Set(std::move(facts));
-  });
+  };
+  update();
+  return informer.Subscribe(update);
 }
 
 }  // namespace mooring::kubelet

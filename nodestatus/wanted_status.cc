@@ -19,8 +19,6 @@ namespace {
 
 using ResourceMap = google::protobuf::Map<std::string, api::Quantity>;
 
-constexpr size_t kMaxImageNames = 5;
-
 Resources Parse(const ResourceMap& map) {
   Resources resources;
   for (const auto& [name, amount] : map)

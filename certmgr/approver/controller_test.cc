@@ -34,7 +34,8 @@ class ListingServer final : public sim::ScriptedClient {
 
   base::Handle Call(kube::Request request,
                     std::function<void(absl::StatusOr<std::string>)> done) override {
-    return loop_.After(kRoundTrip, [=, this] { done(Answer(request)); });
+    return loop_.After(request.method == "PUT" ? write_time : kRoundTrip,
+                       [=, this] { done(Answer(request)); });
   }
   base::Handle Stream(kube::Request request, std::function<void(absl::string_view)> data,
                       std::function<void(absl::Status)> done) override {
@@ -51,6 +52,7 @@ class ListingServer final : public sim::ScriptedClient {
   std::map<std::string, std::map<std::string, std::string>> objects;
   std::map<std::string, absl::Status> refusals;  // Of requests whose target has this text.
   std::vector<api::Csr> verdicts;
+  absl::Duration write_time = kRoundTrip;
   int events = 0;
   int refused = 0;
 
@@ -136,6 +138,17 @@ class ControllerTest : public testing::Test {
   int64_t created_ = 0;
   std::optional<Controller> controller_;
 };
+
+TEST_F(ControllerTest, AnApprovalIsNotCancelledWhenItsCsrLeavesTheQueueFirst) {
+  server_.write_time = absl::Seconds(5);
+  PutNode("a", "10.0.0.1");
+  PutCsr("csr", "a", "10.0.0.1");
+  Start();
+  loop_.RunFor(absl::Seconds(1));
+  server_.objects["certificatesigningrequests"].clear();
+  server_.Relist();
+  EXPECT_TRUE(ApprovedWithin("csr"));
+}
 
 TEST_F(ControllerTest, AnApprovalCarriesTheVersionThatWasJudgedAndAConflictIsNotRetried) {
   PutNode("a", "10.0.0.1");

@@ -16,7 +16,8 @@ CsrQueue::CsrQueue(base::Env& env, kube::Client& client, absl::string_view signe
               .client = client,
               .judge = callbacks_.judge,
               .dry_run = dry_run,
-              .counters = counters} {
+              .counters = counters,
+              .write_ended = [this](const std::string& lane) { RemoveIfUnused(lane); }} {
   Watch();
 }
 
@@ -46,17 +47,20 @@ void CsrQueue::Put(api::Csr csr) {
   // While no watch was open, another requester may have taken the name.
   const auto known = shared_.lane_names.find(name);
   if (known != shared_.lane_names.end() && known->second != lane_name) Remove(name);
-  const auto lane = lanes_.try_emplace(lane_name, shared_, lane_name).first;
-  lane->second.Put(std::move(csr));
-  if (lane->second.size() == 0) lanes_.erase(lane);
+  lanes_.try_emplace(lane_name, shared_, lane_name).first->second.Put(std::move(csr));
+  RemoveIfUnused(lane_name);
 }
 
 void CsrQueue::Remove(const std::string& name) {
   const auto known = shared_.lane_names.find(name);
   if (known == shared_.lane_names.end()) return;
-  const auto lane = lanes_.find(known->second);
-  lane->second.Remove(name);
-  if (lane->second.size() == 0) lanes_.erase(lane);
+  const std::string lane_name = known->second;
+  lanes_.at(lane_name).Remove(name);
+  RemoveIfUnused(lane_name);
+}
+
+void CsrQueue::RemoveIfUnused(const std::string& lane_name) {
+  if (!lanes_.at(lane_name).in_use()) lanes_.erase(lane_name);
 }
 
 void CsrQueue::Reconsider(const std::function<bool(const std::string&, const Lane&)>& affected) {

@@ -46,11 +46,12 @@ class CsrQueue {
   void Watch();
   void Put(api::Csr csr);
   void Remove(const std::string& name);
+  void RemoveIfUnused(const std::string& lane_name);
 
   const std::string signer_;
   const Callbacks callbacks_;
   Lane::Shared shared_;
-  std::map<std::string, Lane> lanes_;  // An empty lane is removed.
+  std::map<std::string, Lane> lanes_;
   bool listed_ = false;
   std::optional<kube::Informer<api::Csr>> csrs_;
 };

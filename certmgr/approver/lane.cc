@@ -129,6 +129,7 @@ void Lane::Act(Entry& entry, const Verdict& verdict) {
       shared_.client.Call(RecordVerdict(entry.csr, verdict, loop_.Now()),
                           [this, name = entry.csr.metadata().name(), verdict](const auto& reply) {
                             OnWritten(name, verdict, reply.status());
+                            shared_.write_ended(std::string(name_));
                           });
 }
 

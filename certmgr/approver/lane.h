@@ -49,6 +49,8 @@ class Lane {
     Judge judge;
     bool dry_run = false;
     Counters& counters;
+    // Called with a lane's name when its write has ended. It may destroy that lane.
+    std::function<void(const std::string&)> write_ended;
     // The name of the lane of each CSR that is in one, by the name of the CSR.
     std::map<std::string, std::string> lane_names;
     bool dropped_any = false;
@@ -67,7 +69,9 @@ class Lane {
   bool contested() const;
 
   void CopyCsrsTo(std::vector<api::Csr>& csrs) const;
-  size_t size() const { return entries_.size(); }
+  // The watch can confirm a write before its reply has come. Cancelling it then would make the
+  // audit log record a failure, so a lane with no CSRs is still in use until that reply.
+  bool in_use() const { return !entries_.empty() || write_; }
 
  private:
   struct Entry {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstddef>
 #include <functional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/hash/hash.h"
 #include "absl/time/time.h"
 #include "base/env/env.h"
 #include "base/env/file_follower.h"
@@ -56,10 +58,11 @@ class CredentialWatch {
     if (changed_while_reading_) ReadAgain();
     if (dependencies.poll) poll_ = env_.loop.After(absl::Seconds(5), [this] { OnChanged(); });
     std::erase(dependencies.paths, "");
-    if (dependencies.paths == followed_) return;
-    followed_ = std::move(dependencies.paths);
+    const size_t hash = absl::HashOf(dependencies.paths);
+    if (std::exchange(followed_hash_, hash) == hash) return;
     // The follower's first call covers the time since this reading.
-    follower_ = base::FollowFiles(env_, followed_, [this](const auto&) { OnChanged(); });
+    follower_ = base::FollowFiles(env_, std::move(dependencies.paths),
+                                  [this](const auto&) { OnChanged(); });
   }
 
   base::Env& env_;
@@ -67,7 +70,7 @@ class CredentialWatch {
   const std::function<Reading()> read_;
   const std::function<Dependencies(Reading)> take_;
   bool changed_while_reading_ = false;
-  std::vector<std::string> followed_;
+  size_t followed_hash_ = 0;  // Of the paths that the follower has.
   base::Handle follower_;
   base::Handle poll_;
   base::Handle reading_;

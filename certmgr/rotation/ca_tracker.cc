@@ -75,7 +75,7 @@ CaTracker::CaTracker(base::Env& env, const CertificateSlot& slot, kube::Client& 
       changed_(std::move(changed)),
       waker_(env.loop, [this] { Reconcile(); }),
       slot_changed_(slot.Subscribe([this] {
-        if (!found_) found_ = slot_.pair();
+        if (!std::exchange(slot_loaded_, true)) found_ = slot_.pair();
         // Whatever took the pair off the disk has probably taken the record too.
         if (slot_.pair() && slot_.path().empty()) saved_ = false;
         waker_.Soon();
@@ -107,7 +107,7 @@ void CaTracker::Reconcile() {
     const bool signer_left = SignedByAny(*pair, former_cas_) && !SignedByAny(*pair, *cas);
     if (current.ca_keys != predated_keys_ && (signer_left || PredatesCas(*pair, *cas))) {
       // A CSR that is resumed after a restart may bring a second pair of that age.
-      if (!found_ || pair != found_->lock()) predated_keys_ = current.ca_keys;
+      if (pair != found_.lock()) predated_keys_ = current.ca_keys;
       current.ca_keys.clear();  // All the CAs then count as new.
     }
     record_ = std::move(current);

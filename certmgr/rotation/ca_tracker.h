@@ -65,7 +65,8 @@ class CaTracker {
   std::vector<base::Certificate> former_cas_;  // The bundle before that one.
   // The CAs that a pair last predated. That counts once, since a CA's dates may be in the future.
   std::set<std::string> predated_keys_;
-  std::optional<std::weak_ptr<const base::KeyPair>> found_;  // What the slot had at the start.
+  bool slot_loaded_ = false;
+  std::weak_ptr<const base::KeyPair> found_;        // What the slot had when it was loaded.
   std::shared_ptr<const base::KeyPair> overtaken_;  // The pair that should be renewed, or null.
   base::Waker waker_;
   base::Handle slot_changed_;

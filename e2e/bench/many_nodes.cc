@@ -147,7 +147,6 @@ void MeasureMachines(int machines, Report& report) {
     });
   }
   clients.clear();
-  // The audit log's codes would not do: the approver cancels a write that its watch has confirmed.
   e2e::Await("the approvals", [&] {
     absl::SleepFor(absl::Seconds(2));
     return std::ranges::count_if(

@@ -1,11 +1,13 @@
 #include "e2e/bench/one_node.h"
 
+#include <algorithm>
 #include <iostream>
 #include <map>
 #include <memory>
 #include <stdexcept>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
@@ -46,12 +48,29 @@ void PrintTimeline(const Node& node, absl::Time start, absl::Time end) {
   std::cerr << node.name() << ", in ms: " << line << ms(end) << " joined\n";
 }
 
+// Divides a join at the requests that the floor makes too.
+void AddSteps(const Node& node, const std::string& who, absl::Time start, absl::Time end,
+              Report& report) {
+  const auto first = [start](const std::string& user, const std::string& resource) {
+    const cluster::AuditQuery query{.user = user, .resource = resource, .since = start};
+    e2e::Await("a request of " + user, [&] { return !e2e::Audit(query).empty(); });
+    return std::ranges::min(e2e::Audit(query), {}, &AuditEvent::time).time;
+  };
+  const std::pair<const char*, absl::Time> steps[] = {
+      {"step 1, until the client CSR arrives", first(node.bootstrap_user(), "")},
+      {"step 2, until the first request as the node", first(node.user(), "")},
+      {"step 3, until the serving CSR arrives", first(node.user(), "certificatesigningrequests")},
+      {"step 4, until the end", end}};
+  for (const auto& [step, time] : steps) report.Add(step, who, time - std::exchange(start, time));
+}
+
 void Join(const Stage& stage, const std::string& who, Report& report) {
   const auto node = stage.NewNode(who);
   absl::Time start = stage.Start(*node, who);
   const absl::Time joined = Joined(*node);
   report.Add(kJoin, who, joined - start);
   if (who == kMooring) PrintTimeline(*node, start, joined);
+  if (who == kMooring) AddSteps(*node, who, start, joined, report);
   report.Add(kLease, who,
              Answered({.user = node->user(), .verb = "write", .resource = "leases"}) - start);
 
@@ -158,7 +177,7 @@ std::string Obtain(HttpClient& client, const std::string& csr) {
 
 // Measures the least that a join can take: the same two CSRs and one Node, sent back to back, with
 // keys and requests made beforehand.
-absl::Duration Floor(const Stage& stage) {
+void MeasureFloor(const Stage& stage, Report& report) {
   const auto node = stage.NewNode(kFloor);
   const auto key = sim::KeyFromSeed(node->name());
   base::Names names{.common_name = node->user(), .organizations = {"system:nodes"}};
@@ -181,21 +200,22 @@ absl::Duration Floor(const Stage& stage) {
            R"({"metadata":{"name":"$0"},"status":{"addresses":[{"type":"InternalIP","address":"$1"}]}})",
            node->name(), node->address())});
   Obtain(self, serving_csr);
-  const absl::Duration taken = absl::Now() - start;
+  const absl::Time end = absl::Now();
+  for (const char* measure : {kJoin, kLease}) report.Add(measure, kFloor, end - start);
+  AddSteps(*node, kFloor, start, end, report);
   e2e::Delete(node->path());
-  return taken;
 }
 
 }  // namespace
 
 void MeasureJoin(const Programs& programs, int runs, Report& report) {
   const Stage stage;
-  Floor(stage);  // Warms the control plane.
+  Report warm_up;
+  MeasureFloor(stage, warm_up);
   for (int run = 0; run < runs; ++run) {
     for (const std::string& who : programs) Join(stage, who, report);
     report.Add("the same join with keys in swtpm", kMooring, JoinWithTpm(stage));
-    const absl::Duration floor = Floor(stage);
-    for (const char* measure : {kJoin, kLease}) report.Add(measure, kFloor, floor);
+    MeasureFloor(stage, report);
   }
 }
 

@@ -92,7 +92,7 @@ class ClientImpl final : public Client {
     const std::weak_ptr<Channel> weak = channel;
     // Without a credential of its own, nothing else would show that the server cannot be reached.
     if (!channel_) Observe(*channel);
-    if (!channel_ && !first_candidate_) {
+    if (!channel_ && !std::exchange(has_had_candidate_, true)) {
       first_candidate_ = weak;
       recovery_.Soon();
     }
@@ -237,7 +237,7 @@ class ClientImpl final : public Client {
   std::shared_ptr<Channel> ChannelFor(const InFlight& in_flight) const {
     if (servers_.cluster.servers.empty()) return nullptr;
     if (in_flight.candidate) return in_flight.candidate;
-    return channel_ || !first_candidate_ ? channel_ : first_candidate_->lock();
+    return channel_ ? channel_ : first_candidate_.lock();
   }
 
   void OnAttempt(const Exchange::Outcome& outcome) {
@@ -303,7 +303,9 @@ class ClientImpl final : public Client {
   base::Handle ca_follower_;
   base::Handle idle_check_;
   std::shared_ptr<Channel> channel_;
-  std::optional<std::weak_ptr<Channel>> first_candidate_;  // Set if it came before any credential.
+  // A client with no credential sends its requests along with its first proof, and only that one.
+  std::weak_ptr<Channel> first_candidate_;
+  bool has_had_candidate_ = false;
   uint64_t next_id_ = 0;
   const std::shared_ptr<Exchanges> exchanges_ = std::make_shared<Exchanges>();
 };

@@ -5,14 +5,10 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
+#include "nodestatus/config/config.h"
 #include "re2/re2.h"
 
 namespace mooring::kubelet {
-namespace {
-
-constexpr size_t kMaxImageNames = 5;
-
-}  // namespace
 
 std::string RuntimeProblem(const cri::StatusResponse& status, const std::string& type) {
   const std::string subject = absl::StrCat(
@@ -57,7 +53,7 @@ std::vector<Image> NodeImages(const cri::ListImagesResponse& list) {
       const auto first = image.names.insert(image.names.end(), names->begin(), names->end());
       std::sort(first, image.names.end());
     }
-    image.names.resize(std::min(image.names.size(), kMaxImageNames));
+    image.names.resize(std::min(image.names.size(), nodestatus::kMaxImageNames));
   }
   std::sort(images.begin(), images.end(), [](const Image& a, const Image& b) {
     return std::tie(b.size_bytes, a.names) < std::tie(a.size_bytes, b.names);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <map>
 #include <string>
 #include <vector>
@@ -9,6 +10,9 @@
 #include "nodestatus/config/resources.h"
 
 namespace mooring::nodestatus {
+
+// The kubelet reports this many of an image's names.
+inline constexpr size_t kMaxImageNames = 5;
 
 struct Taint {
   std::string key;
