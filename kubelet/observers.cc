@@ -33,6 +33,23 @@ Node ToPublic(const api::Node& node) {
   return result;
 }
 
+NodeFacts FactsOf(const api::Node& node) {
+  NodeFacts facts;
+  for (const auto& [name, amount] : node.status().allocatable()) {
+    facts.allocatable[name] = amount.text();
+  }
+  // As in the kubelet, the first address is the primary one, and internal ones come first.
+  for (const char* type : {"InternalIP", "ExternalIP"}) {
+    for (const api::NodeAddress& address : node.status().addresses()) {
+      const bool v6 = absl::StrContains(address.address(), ':');
+      const bool wanted = facts.ips.empty() ||
+                          (facts.ips.size() == 1 && absl::StrContains(facts.ips[0], ':') != v6);
+      if (address.type() == type && wanted) facts.ips.push_back(address.address());
+    }
+  }
+  return facts;
+}
+
 }  // namespace
 
 base::Handle ObserveNode(kube::NodeInformer& informer, base::HookQueue& queue,
@@ -57,26 +74,11 @@ base::Handle ObserveCertificate(
 }
 
 base::Handle ObserveNodeFacts(kube::NodeInformer& informer, NodeFactsSource& source) {
-  const auto update = [&informer, &source] {
-    const api::Node* node = informer.node();
-    if (node == nullptr || node->status().allocatable().empty()) return;
-    NodeFacts facts;
-    for (const auto& [name, amount] : node->status().allocatable()) {
-      facts.allocatable[name] = amount.text();
-    }
-    // As in the kubelet, the first address is the primary one, and internal ones come first.
-    for (const char* type : {"InternalIP", "ExternalIP"}) {
-      for (const api::NodeAddress& address : node->status().addresses()) {
-        const bool v6 = absl::StrContains(address.address(), ':');
-        const bool wanted = facts.ips.empty() ||
-                            (facts.ips.size() == 1 && absl::StrContains(facts.ips[0], ':') != v6);
-        if (address.type() == type && wanted) facts.ips.push_back(address.address());
-      }
-    }
-    source.Set(std::move(facts));
-  };
-  update();
-  return informer.Subscribe(update);
+  return informer.Subscribe([&informer, &source] {
+    const std::shared_ptr<const api::Node>& node = informer.shared_node();
+    if (node && !node->status().allocatable().empty())
+      source.SetLazily([node] { return FactsOf(*node); });
+  });
 }
 
 }  // namespace mooring::kubelet

@@ -47,9 +47,8 @@ void RunningAgent::Begin(std::function<void()> node_deleted) {
                                                     .config = config,
                                                     .port = ports_->port(),
                                                     .node_deleted = std::move(node_deleted)});
-  pods_ = std::make_unique<PodHost>(
-      *env_, member_->client(), options,
-      [this](NodeFactsSource& facts) { return ObserveNodeFacts(member_->informer(), facts); });
+  pods_ = std::make_unique<PodHost>(*env_, member_->client(), options);
+  work_.push_back(ObserveNodeFacts(member_->informer(), pods_->node));
   ConnectHooks();
   if (const auto& observe = group.fleet().observe) work_.push_back(observe(*member_));
   nodestatus::Presence& presence = member_->presence();

@@ -139,14 +139,18 @@ class ControllerTest : public testing::Test {
   std::optional<Controller> controller_;
 };
 
-TEST_F(ControllerTest, AnApprovalIsNotCancelledWhenItsCsrLeavesTheQueueFirst) {
-  server_.write_time = absl::Seconds(5);
+TEST_F(ControllerTest, AWriteWhoseCsrHasLeftTheQueueIsNotCancelledAndDelaysNoOther) {
+  server_.write_time = absl::Seconds(9);
   PutNode("a", "10.0.0.1");
   PutCsr("csr", "a", "10.0.0.1");
   Start();
   loop_.RunFor(absl::Seconds(1));
   server_.objects["certificatesigningrequests"].clear();
+  server_.write_time = kRoundTrip;
+  PutCsr("next", "a", "10.0.0.1");
   server_.Relist();
+  EXPECT_TRUE(ApprovedWithin("next", absl::Seconds(2)));
+  EXPECT_FALSE(Approved("csr"));
   EXPECT_TRUE(ApprovedWithin("csr"));
 }
 

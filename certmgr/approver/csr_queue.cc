@@ -17,7 +17,7 @@ CsrQueue::CsrQueue(base::Env& env, kube::Client& client, absl::string_view signe
               .judge = callbacks_.judge,
               .dry_run = dry_run,
               .counters = counters,
-              .write_ended = [this](const std::string& lane) { RemoveIfUnused(lane); }} {
+              .check_use = [this](const std::string& lane) { RemoveIfUnused(lane); }} {
   Watch();
 }
 

@@ -42,6 +42,11 @@ void Lane::Put(api::Csr csr) {
 void Lane::Remove(const std::string& name) {
   const auto found = entries_.find(name);
   if (found == entries_.end()) return;
+  if (write_ && writing_ == found->second.arrival) {
+    settled_write_ = std::move(write_);
+    retry_.Succeeded();
+    waker_.Soon();
+  }
   bytes_ -= found->second.bytes;
   shared_.lane_names.erase(name);
   entries_.erase(found);
@@ -125,12 +130,15 @@ void Lane::Act(Entry& entry, const Verdict& verdict) {
       return;
     }
   }
-  write_ =
-      shared_.client.Call(RecordVerdict(entry.csr, verdict, loop_.Now()),
-                          [this, name = entry.csr.metadata().name(), verdict](const auto& reply) {
-                            OnWritten(name, verdict, reply.status());
-                            shared_.write_ended(std::string(name_));
-                          });
+  writing_ = entry.arrival;
+  write_ = shared_.client.Call(RecordVerdict(entry.csr, verdict, loop_.Now()),
+                               [this, name = entry.csr.metadata().name(), arrival = entry.arrival,
+                                verdict](const auto& reply) {
+                                 if (write_ && writing_ == arrival)
+                                   return OnWritten(entries_.at(name), verdict, reply.status());
+                                 settled_write_.Reset();
+                                 shared_.check_use(std::string(name_));
+                               });
 }
 
 void Lane::CountAndLog(Entry& entry, const Verdict& verdict) {
@@ -146,25 +154,22 @@ void Lane::CountAndLog(Entry& entry, const Verdict& verdict) {
                         {"message", verdict.message}});
 }
 
-void Lane::OnWritten(const std::string& name, const Verdict& verdict, const absl::Status& status) {
+void Lane::OnWritten(Entry& entry, const Verdict& verdict, const absl::Status& status) {
   waker_.Soon();
-  const auto found = entries_.find(name);
-  Entry* entry = found == entries_.end() ? nullptr : &found->second;
   const bool event = verdict.decision == Decision::kPending;
   // Another writer came first. If it changed or deleted the CSR, the watch will report that.
   const bool overtaken =
       event ? absl::IsAlreadyExists(status) : absl::IsAborted(status) || absl::IsNotFound(status);
   if (status.ok() || overtaken) {
     retry_.Succeeded();
-    if (entry != nullptr && event) entry->reported_rules.insert(verdict.rule);
+    if (event) entry.reported_rules.insert(verdict.rule);
   } else {
     ++shared_.counters.write_errors;
-    shared_.env.log.Warning("Cannot record a verdict", {{"csr", name}, {"err", status}});
+    shared_.env.log.Warning("Cannot record a verdict",
+                            {{"csr", entry.csr.metadata().name()}, {"err", status}});
     retry_.Failed();
-    if (entry != nullptr) {
-      ++entry->failed_writes;
-      entry->due = loop_.Mono();
-    }
+    ++entry.failed_writes;
+    entry.due = loop_.Mono();
   }
   write_.Reset();
 }

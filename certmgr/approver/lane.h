@@ -49,8 +49,8 @@ class Lane {
     Judge judge;
     bool dry_run = false;
     Counters& counters;
-    // Called with a lane's name when its write has ended. It may destroy that lane.
-    std::function<void(const std::string&)> write_ended;
+    // Called with a lane's name when it may no longer be in use. It may destroy that lane.
+    std::function<void(const std::string&)> check_use;
     // The name of the lane of each CSR that is in one, by the name of the CSR.
     std::map<std::string, std::string> lane_names;
     bool dropped_any = false;
@@ -69,9 +69,7 @@ class Lane {
   bool contested() const;
 
   void CopyCsrsTo(std::vector<api::Csr>& csrs) const;
-  // The watch can confirm a write before its reply has come. Cancelling it then would make the
-  // audit log record a failure, so a lane with no CSRs is still in use until that reply.
-  bool in_use() const { return !entries_.empty() || write_; }
+  bool in_use() const { return !entries_.empty() || settled_write_; }
 
  private:
   struct Entry {
@@ -90,7 +88,7 @@ class Lane {
   Entry* PickNext();
   void Act(Entry& entry, const Verdict& verdict);
   void CountAndLog(Entry& entry, const Verdict& verdict);
-  void OnWritten(const std::string& name, const Verdict& verdict, const absl::Status& status);
+  void OnWritten(Entry& entry, const Verdict& verdict, const absl::Status& status);
   void Drop(const api::Csr& csr);
   const api::Csr& Oldest() const;
 
@@ -105,6 +103,11 @@ class Lane {
   base::Waker waker_;
   kube::Retry retry_;
   base::Handle write_;
+  // The CSR that `write_` is for, by its arrival.
+  uint64_t writing_ = 0;
+  // The watch can settle a CSR before the reply to its write has come. That write then holds up no
+  // other, but is left to finish, since the audit log would record a cancelled one as a failure.
+  base::Handle settled_write_;
 };
 
 }  // namespace mooring::approver

@@ -209,7 +209,7 @@ base::Handle WatchServices(base::Env& env, kube::Client& client, const std::stri
 
 base::Handle WatchNode(base::Env& env, NodeFactsSource& node, FetchCallbacks callbacks) {
   const auto report = [&node, value = std::move(callbacks.value)] {
-    if (node.facts()) value(*node.facts());
+    if (const std::optional<NodeFacts>& facts = node.Read()) value(*facts);
   };
   auto work = std::make_unique<std::vector<base::Handle>>();
   work->push_back(env.loop.After(absl::ZeroDuration(), report));

@@ -23,7 +23,12 @@ struct NodeFacts {
 class NodeFactsSource {
  public:
   // It is unset until the Node has been read with a status.
-  const std::optional<NodeFacts>& facts() const { return facts_; }
+  const std::optional<NodeFacts>& Read() {
+    in_use_ = true;
+    if (derive_) facts_ = std::exchange(derive_, nullptr)();
+    return facts_;
+  }
+  // Called when Read would give something else than it last did.
   base::Handle Subscribe(std::function<void()> changed) {
     return changed_.Subscribe(std::move(changed));
   }
@@ -32,8 +37,16 @@ class NodeFactsSource {
     facts_ = std::move(facts);
     changed_.Emit();
   }
+  // The same, except that `derive` is not called before the first Read, since many nodes run no
+  // pod.
+  void SetLazily(std::function<NodeFacts()> derive) {
+    if (in_use_) return Set(derive());
+    derive_ = std::move(derive);
+  }
 
  private:
+  bool in_use_ = false;
+  std::function<NodeFacts()> derive_;
   std::optional<NodeFacts> facts_;
   base::Signal<> changed_;
 };

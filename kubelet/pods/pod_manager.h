@@ -28,7 +28,7 @@ class PodManager {
   struct Wiring {
     base::Env& env;
     kube::Client& client;
-    const NodeFactsSource& node;
+    NodeFactsSource& node;
     PodSource& source;
     std::string node_name;
     std::string directory;  // Where pods are saved. Unless `persist` is set, it is emptied.

@@ -224,7 +224,8 @@ std::string StatusChanges(const std::string& pod, const Declaration& declaration
   Normalize(stored);
   Json wanted = Wanted(object, stored, declaration);
   json::object& fields = wanted.get_object();
-  if (!declaration.status.empty() && !host_ips.empty() && !fields.contains("hostIP")) {
+  if (!declaration.status.empty() && !host_ips.empty() &&
+      base::Find(base::ParseJson(declaration.status), "/hostIP") == nullptr) {
     json::array ips;
     for (const std::string& ip : host_ips) ips.push_back(json::object{{"ip", ip}});
     fields["hostIP"] = host_ips.front();

@@ -81,6 +81,13 @@ TEST(StatusRules, AStatusThatTheServerHasInItsOwnFormNeedsNoWrite) {
             ParseJson(R"({"hostIP":"192.0.2.1","hostIPs":[{"ip":"192.0.2.1"}]})"));
 }
 
+TEST(StatusRules, AHostAddressThatIsDeclaredWinsOverTheNodes) {
+  const std::string pod = PodWith(R"({"hostIP":"192.0.2.1"})");
+  const Declaration declared = Declare({}, R"({"hostIP":"192.0.2.9"})", pod, absl::UnixEpoch());
+  EXPECT_EQ(base::TextAt(ParseJson(StatusChanges(pod, declared, {"192.0.2.2"})), "/hostIP"),
+            "192.0.2.9");
+}
+
 TEST(StatusRules, ADeclarationRemovesWhatTheRuntimeLeavesOutAndKeepsWhatOthersHaveSet) {
   const std::string stored =
       PodWith(R"({"phase":"Pending","message":"pulling","qosClass":"Burstable",

@@ -36,7 +36,7 @@ kube::Request PodRequest(const char* method, const Pod& id, absl::string_view su
 }  // namespace
 
 StatusWriter::StatusWriter(base::Env& env, kube::Client& client, const PodSource& pods,
-                           const NodeFactsSource& node)
+                           NodeFactsSource& node)
     : env_(env),
       client_(client),
       pods_(pods),
@@ -52,7 +52,11 @@ StatusWriter::StatusWriter(base::Env& env, kube::Client& client, const PodSource
                  .remedy = "have the runtime report a status that the message allows, or check "
                            "`kubectl get validatingwebhookconfigurations`"}),
       waker_(env.loop, [this] { Reconcile(); }),
-      retry_(env.loop, client, waker_) {}
+      retry_(env.loop, client, waker_),
+      // Each status has the node's addresses.
+      node_changed_(node.Subscribe([this] {
+        for (auto& [uid, entry] : entries_) Enqueue(entry);
+      })) {}
 
 const Declaration* StatusWriter::Find(const std::string& uid) const {
   const auto found = entries_.find(uid);
@@ -124,7 +128,7 @@ void StatusWriter::Reconcile() {
 }
 
 std::string StatusWriter::Changes(const Entry& entry, const std::string& pod) const {
-  return StatusChanges(pod, entry.declaration, node_.facts().value_or(NodeFacts()).ips);
+  return StatusChanges(pod, entry.declaration, node_.Read().value_or(NodeFacts()).ips);
 }
 
 void StatusWriter::Advance(Entry& entry) {

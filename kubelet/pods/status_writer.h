@@ -33,8 +33,7 @@ class StatusWriter {
   static constexpr int kMaxInFlight = 8;
 
   // The references outlive it.
-  StatusWriter(base::Env& env, kube::Client& client, const PodSource& pods,
-               const NodeFactsSource& node);
+  StatusWriter(base::Env& env, kube::Client& client, const PodSource& pods, NodeFactsSource& node);
   StatusWriter(const StatusWriter&) = delete;
   StatusWriter& operator=(const StatusWriter&) = delete;
 
@@ -85,7 +84,7 @@ class StatusWriter {
   base::Env& env_;
   kube::Client& client_;
   const PodSource& pods_;
-  const NodeFactsSource& node_;
+  NodeFactsSource& node_;
   std::map<std::string, Entry> entries_;  // By UID.
   std::deque<std::string> queue_;
   int in_flight_ = 0;
@@ -94,6 +93,7 @@ class StatusWriter {
   base::Watchdog refusing_;
   base::Waker waker_;
   kube::Retry retry_;
+  base::Handle node_changed_;
 };
 
 }  // namespace mooring::kubelet

@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <memory>
-#include <utility>
 
 #include "base/fs/files.h"
 #include "kubelet/pods/record_store.h"
@@ -32,16 +31,14 @@ base::Handle ObservePods(PodManager& pods, base::HookQueue& queue,
 
 }  // namespace
 
-PodHost::PodHost(base::Env& env, kube::Client& client, const Options& options,
-                 std::function<base::Handle(NodeFactsSource&)> follow_node)
+PodHost::PodHost(base::Env& env, kube::Client& client, const Options& options)
     : env(env),
       client(client),
       source(env, client, options.node_name),
       node_name_(options.node_name),
       directory_(options.root_dir + "/mooring"),
       persist_(options.persist_pods),
-      persist_secrets_(options.persist_pod_secrets),
-      follow_node_(std::move(follow_node)) {
+      persist_secrets_(options.persist_pod_secrets) {
   const auto discard = [this](const char* folder) {
     discarding_.push_back(RecordStore::Discard(this->env, base::JoinPath(directory_, folder)));
   };
@@ -55,13 +52,8 @@ PodHost::PodHost(base::Env& env, kube::Client& client, const Options& options,
   }
 }
 
-void PodHost::StartFollowingNode() {
-  if (follow_node_ && !following_node_) following_node_ = follow_node_(node);
-}
-
 PodManager& PodHost::manager() {
   if (manager_) return *manager_;
-  StartFollowingNode();
   manager_ = std::make_unique<PodManager>(
       PodManager::Wiring{.env = env,
                          .client = client,
@@ -75,7 +67,6 @@ PodManager& PodHost::manager() {
 
 PodInputs& PodHost::inputs() {
   if (inputs_) return *inputs_;
-  StartFollowingNode();
   inputs_ =
       std::make_unique<PodInputs>(inputs::InputCache::Wiring{.env = env,
                                                              .client = client,

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -24,9 +23,7 @@ namespace mooring::kubelet {
 class PodHost {
  public:
   // It reads the node's name, its root directory and the persistence settings from `options`.
-  // `follow_node` keeps `node` current, and is called only once pods are in use. It may be null.
-  PodHost(base::Env& env, kube::Client& client, const Options& options,
-          std::function<base::Handle(NodeFactsSource&)> follow_node = nullptr);
+  PodHost(base::Env& env, kube::Client& client, const Options& options);
 
   ~PodHost() { Disconnect(); }
 
@@ -53,14 +50,10 @@ class PodHost {
   std::vector<base::Handle> observers;
 
  private:
-  void StartFollowingNode();
-
   const std::string node_name_;
   const std::string directory_;
   const bool persist_;
   const bool persist_secrets_;
-  const std::function<base::Handle(NodeFactsSource&)> follow_node_;
-  base::Handle following_node_;
   std::unique_ptr<PodManager> manager_;
   std::unique_ptr<PodInputs> inputs_;
   std::vector<base::Handle> discarding_;

@@ -134,6 +134,28 @@ class PodHostTest : public testing::Test {
   std::vector<base::Handle> work_;
 };
 
+TEST_F(PodHostTest, AStatusFollowsTheNodesAddress) {
+  const Pod pod = Add("web");
+  Boot(/*with_node=*/false);
+  ASSERT_TRUE(Report(pod, kRunning).ok());
+  Settle();
+  for (const std::string ip : {"192.0.2.1", "192.0.2.2"}) {
+    node_->node.SetLazily([ip] { return NodeFacts{.ips = {ip}}; });
+    Settle();
+    EXPECT_EQ(base::TextAt(base::ParseJson(Stored("web")), "/status/hostIP"), ip);
+  }
+}
+
+TEST_F(PodHostTest, TheFirstPodLearnsWhatTheNodeLastWas) {
+  const Pod pod = Add("web");
+  Boot(/*with_node=*/false);
+  for (const std::string ip : {"192.0.2.1", "192.0.2.2"})
+    node_->node.SetLazily([ip] { return NodeFacts{.ips = {ip}}; });
+  ASSERT_TRUE(Report(pod, kRunning).ok());
+  Settle();
+  EXPECT_EQ(base::TextAt(base::ParseJson(Stored("web")), "/status/hostIP"), "192.0.2.2");
+}
+
 TEST_F(PodHostTest, OnlyTheLatestStatusOfAWeekOfflineIsWrittenAndThenThePodIsDeleted) {
   const Pod pod = Add("web");
   Boot();
