@@ -16,6 +16,11 @@ TEST_P(FixedSeeds, BreakNoInvariant) {
     EXPECT_THAT(RunScenario(seed).violations, testing::IsEmpty()) << "seed " << seed;
 }
 
+// In this seed the connection stalls just after a heartbeat, and the list that follows hangs.
+TEST(Scenario, AWatchThatAStallHasEndedIsReportedInTime) {
+  EXPECT_THAT(RunScenario(8522).violations, testing::IsEmpty());
+}
+
 TEST(Scenario, ASeedReplaysExactly) {
   for (uint64_t seed = 1; seed <= 5; ++seed)
     EXPECT_EQ(RunScenario(seed).digest, RunScenario(seed).digest);

@@ -38,6 +38,8 @@ constexpr absl::Duration kUnpingedWatch = absl::Seconds(20);
 // A watch has proved to work when it brings an event or lasts this long.
 constexpr absl::Duration kShortWatch = absl::Seconds(5);
 constexpr absl::Duration kNotCurrentLimit = absl::Seconds(30);
+// Noticing that a connection has stalled takes longer than this, and its watch was dead meanwhile.
+constexpr absl::Duration kUnnoticedStall = absl::Seconds(5);
 constexpr absl::Duration kPollInterval = absl::Seconds(10);
 constexpr absl::Duration kMaxPause = absl::Seconds(1);
 // The API server sends a bookmark once a minute.
@@ -315,7 +317,8 @@ class ReflectorImpl final : public Reflector {
 
   void OnWatchEnd(const absl::Status& status) {
     const std::unique_ptr<Watching> watch = std::move(watch_);
-    watchdog_.Expect(NotCurrentLimit());
+    watchdog_.Expect(absl::IsUnavailable(status) ? NotCurrentLimit() - kUnnoticedStall
+                                                 : NotCurrentLimit());
     if (!CanResume(*watch, status)) SetVersion("");
     if (!watch->proved) ++failed_watches_;
     // It is normal for one watch to end or expire, but not for the next to do so at once.
