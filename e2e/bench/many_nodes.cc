@@ -147,17 +147,13 @@ void MeasureMachines(int machines, Report& report) {
     });
   }
   clients.clear();
+  std::vector<cluster::AuditEvent> approvals;
   e2e::Await("the approvals", [&] {
     absl::SleepFor(absl::Seconds(2));
-    return std::ranges::count_if(
-               Must(cluster->Call("GET", e2e::kCsrs))["items"].items(), [](const Json& csr) {
-                 return static_cast<bool>(csr["status"]["conditions"].Find("type", "Approved"));
-               }) == machines;
+    approvals =
+        cluster->Audit({.user = "approver", .resource = "certificatesigningrequests/approval"});
+    return std::ranges::count(approvals, 200, &cluster::AuditEvent::code) >= machines;
   });
-  const std::vector<cluster::AuditEvent> approvals =
-      cluster->Audit({.user = "approver", .resource = "certificatesigningrequests/approval"});
-  std::cerr << std::ranges::count(approvals, 200, &cluster::AuditEvent::code) << " of "
-            << approvals.size() << " approvals were answered with 200\n";
   report.Add(absl::StrCat("approvals a second when ", machines, " enrolled machines return"), "",
              kMooring, machines / absl::ToDoubleSeconds(approvals.back().answered - start));
 }

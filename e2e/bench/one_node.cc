@@ -69,8 +69,10 @@ void Join(const Stage& stage, const std::string& who, Report& report) {
   absl::Time start = stage.Start(*node, who);
   const absl::Time joined = Joined(*node);
   report.Add(kJoin, who, joined - start);
-  if (who == kMooring) PrintTimeline(*node, start, joined);
-  if (who == kMooring) AddSteps(*node, who, start, joined, report);
+  if (who == kMooring) {
+    PrintTimeline(*node, start, joined);
+    AddSteps(*node, who, start, joined, report);
+  }
   report.Add(kLease, who,
              Answered({.user = node->user(), .verb = "write", .resource = "leases"}) - start);
 
